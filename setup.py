@@ -39,6 +39,7 @@ setup(
     install_requires=[
         "torch>=2.1",  # low, so that pip leaves alone the torch that a compiled mmcv was built for
         "mmengine>=0.10.7,<1",
+        "hotcoco>=1.3",
         "huggingface_hub>=0.25",
         "pillow>=9.3",
         "rich",
@@ -58,6 +59,7 @@ setup(
             "tensorboard",
             "timm",
             "transformers",
+            "triton; sys_platform == 'linux'",  # torch's CUDA builds bring it; tests need it with no GPU too
         ],
     },
     entry_points={"console_scripts": ["mmmeta = mmmeta.cli:main"]},

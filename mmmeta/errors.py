@@ -1,4 +1,4 @@
-"""The error for mistakes that the user can put right."""
+"""The error for mistakes that the user can put right, and the warning for lost speed."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class UserError(ValueError):
     """Bad input. The message names the cause and the remedy, so commands print it with no traceback."""
+
+
+class SlowPathWarning(UserWarning):
+    """Results are right, but come more slowly than they could. Commands show it on the console."""
 
 
 def suggestion(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:

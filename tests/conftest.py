@@ -1,15 +1,18 @@
 import os
 import runpy
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+import interpreter  # first: Triton reads its mode as it is imported
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from mmengine.registry import DefaultScope
 from support import edit_coco, toy_train, write_ade, write_coco
 
-import mmmeta  # noqa: F401  (before any test imports mmdet)
+from mmmeta.ops import gate  # mmmeta, before any test imports mmdet
 
 UNAUGMENTED = ("2.ratio_range=(1.0,1.0)", "5.brightness_delta=0", "5.contrast_range=(1,1)")
 
@@ -34,6 +37,7 @@ def isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch_home"))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gate, "_fault", None)
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +51,13 @@ def shared():
 def seeded(shared):
     """The weights and inputs behind the authors' reference outputs."""
     return SimpleNamespace(**runpy.run_path(str(shared / "reference" / "seeded.py")))
+
+
+@pytest.fixture
+def scope():
+    """Call it with a host's name, to build that host's types until the test ends."""
+    with ExitStack() as stack:
+        yield lambda name: stack.enter_context(DefaultScope.overwrite_default_scope(name))
 
 
 @pytest.fixture
@@ -95,3 +106,21 @@ def renumber(content):
 def device(request, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     return request.param
+
+
+@pytest.fixture
+def kernels(device, monkeypatch):
+    """A device on which the Triton kernels run, the CPU by the interpreter. Some must be launched."""
+    if device == "cpu" and not interpreter.ACTIVE:
+        pytest.skip("needs Triton, in a process with no GPU")
+    if device == "cpu":
+        interpreter.switch_on(monkeypatch)
+    launched = interpreter.record_launches(monkeypatch)
+    yield SimpleNamespace(device=device, launched=launched)
+    assert launched and gate.fault() is None
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Skips the kernels' own check at first use, so that a fault shows as a wrong value."""
+    monkeypatch.setattr(gate, "passes", lambda *_: True)

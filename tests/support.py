@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import MODELS
 from PIL import Image
 
 from mmmeta.cli import main
@@ -59,6 +61,18 @@ def toy(config):
     return [*TOY_BACKBONE, f"model.neck.in_channels=[{','.join(map(str, widths))}]"]
 
 
+def toy_model(cfg, slim=True):
+    """The config's model with a toy backbone whose blocks matter, and with narrow heads."""
+    head = "fpn" if "decode_head" in cfg.model else "retinanet" if "bbox_head" in cfg.model else "mask_rcnn"
+    options = dict(item.split("=") for item in [*toy(head), *(SLIM[head] if slim else ())])
+    absent = ".mask_" if head == "mask_rcnn" and not cfg.model.roi_head.mask_head else "?"
+    cfg.merge_from_dict({key: json.loads(value) for key, value in options.items() if absent not in key})
+    cfg.model.backbone.update(init_cfg=None, layer_scale=0.1)
+    model = revert_sync_batchnorm(MODELS.build(cfg.model))
+    model.init_weights()
+    return model
+
+
 def toy_arguments(config, data, *flags, options=()):
     return quick_train_arguments(config, data, *flags, options=[*toy(config), *options])
 
@@ -92,15 +106,20 @@ def metrics_in(folder):
     return json.loads(Path(folder, "metrics.json").read_text())
 
 
+def logged(folder, key="loss"):
+    lines = next(Path(folder).glob("*/vis_data/scalars.json")).read_text().splitlines()
+    return [record[key] for record in map(json.loads, lines) if key in record]
+
+
 def configured(name, training=True, **flags):
     cfg = read_config(find_config(str(name)))
     apply_flags(cfg, Flags(**flags), training)
     return cfg
 
 
-def run_python(*arguments, **options):
+def run_python(*arguments, timeout=900, **options):
     command = [sys.executable, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result
 

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch._dynamo import is_compiling
 from torch.nn.modules import module as torch_module
 
+from mmmeta.ops.devices import is_supported
+
 _Module = TypeVar("_Module", bound=nn.Module)
 
 
@@ -15,16 +17,18 @@ class Fusable:
 
     fused = True
 
-    def may_fuse(self, weight: Tensor | None = None) -> bool:
+    def may_fuse(self, x: Tensor) -> bool:
         # Compilers, exporters and torch.func need to see the formula, not a loop over tiles.
-        if (
-            not self.fused
-            or is_compiling()
+        return self.fused and not (
+            is_compiling()
             or torch.jit.is_tracing()
             or torch._C._are_functorch_transforms_active()
-        ):
-            return False
-        return weight is None or weight.dtype in (torch.float32, torch.float64)
+            or not is_supported(x.device)
+        )
+
+
+def is_wide(weight: Tensor) -> bool:
+    return weight.dtype in (torch.float32, torch.float64)
 
 
 def untouched(module: nn.Module, expected: type[_Module]) -> TypeGuard[_Module]:

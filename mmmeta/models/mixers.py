@@ -67,7 +67,7 @@ class Shift(Fusable, nn.Module):
             raise UserError(f"shift_ratio {shift_ratio} moves none of {channels} channels; raise it")
 
     def forward(self, x: Tensor) -> Tensor:
-        return (shift if self.may_fuse() else plain.shift)(x, self.group, self.distance)
+        return (shift if self.may_fuse(x) else plain.shift)(x, self.group, self.distance)
 
     def extra_repr(self) -> str:
         return f"group={self.group}, distance={self.distance}"

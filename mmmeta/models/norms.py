@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmmeta.models.fusion import Fusable
+from mmmeta.models.fusion import Fusable, is_wide
+from mmmeta.ops.devices import on_cpu
 from mmmeta.ops.norm import norm
 
 NORMS = ("GN", "LN", "BN", "none")
@@ -22,7 +23,8 @@ class GroupNorm(Fusable, nn.GroupNorm):
         return torch.zeros_like(self.weight) if self.bias is None else self.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.may_fuse(self.weight):
+        # On a GPU, torch's own kernel gives a whole sample to one thread block.
+        if self.may_fuse(x) and (is_wide(self.weight) or not on_cpu(x)):
             return norm(x, self.weight, self.shift(), self.eps)
         return F.group_norm(x, 1, self.weight, self.shift(), self.eps)
 

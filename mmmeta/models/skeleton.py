@@ -12,6 +12,8 @@ from mmmeta.models.arch import Arch
 from mmmeta.models.fusion import Fusable
 from mmmeta.models.layers import PatchEmbedding, Stage
 from mmmeta.models.norms import NormSpec
+from mmmeta.ops.devices import is_supported
+from mmmeta.ops.precision import autocast_dtype
 
 STRIDES = (4, 8, 16, 32)
 
@@ -66,7 +68,9 @@ class Skeleton(Fusable, BaseModule):
                 f"expected images of shape N x {self.in_channels} x H x W with H and W from 32 up, "
                 f"got {tuple(x.shape)}"
             )
-        if self.fused:
+        if self.may_fuse(x) and (dtype := autocast_dtype(x)):  # the stem would cast it in a second pass
+            x = x.to(dtype, memory_format=torch.channels_last)
+        elif self.fused and is_supported(x.device):
             x = x.contiguous(memory_format=torch.channels_last)
         x = self.stem(x)
         outputs = []

@@ -1,5 +1,6 @@
 """The second half of a block as one op: norm, MLP, LayerScale, drop path and residual."""
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -7,7 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from mmmeta.ops.devices import on_cpu
 from mmmeta.ops.norm import affine, finish_backward, gradient_sums, statistics
+from mmmeta.ops.norm import norm as normalise
+from mmmeta.ops.precision import autocast_dtype, cast_together, without_autocast
 from mmmeta.ops.product import add_outer, linear
 from mmmeta.ops.rows import Tile, as_rows, new_map, tiles
 
@@ -31,12 +35,49 @@ def mlp_residual(
     """
     x = x.to(norm[0].dtype)
     keep = None if keep is None else keep.to(x.dtype).view(-1, 1, 1)
+    dtype = autocast_dtype(x) or x.dtype
+    # The tiled route folds LayerScale into a weight and out of a gradient. float16's range holds neither.
+    if not on_cpu(x) or dtype == torch.float16:
+        with without_autocast(x):
+            return _by_convolutions(x, norm, (*fc1, *fc2), scale, keep, eps, dtype)
     tensors = (x, *norm, fc1[0].flatten(1), fc1[1], fc2[0].flatten(1), fc2[1], scale, keep)
     if torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors):
         return _MlpResidual.apply(eps, *tensors)
     y = x if may_overwrite and x.is_contiguous(memory_format=torch.channels_last) else new_map(x)
     _forward(y, tensors, eps, hidden_tiles=None)
     return y
+
+
+def _by_convolutions(
+    x: Tensor,
+    norm: Pair,
+    layers: tuple[Tensor, ...],
+    scale: Tensor | None,
+    keep: Tensor | None,
+    eps: float,
+    dtype: torch.dtype,
+) -> Tensor:
+    """Whole maps and few launches, for a GPU that the kernels do not serve."""
+    w1, b1, w2, b2 = layers if layers[0].dtype == dtype else _CastTogether.apply(dtype, *layers)
+    branch = F.conv2d(F.gelu(F.conv2d(normalise(x, *norm, eps, dtype), w1, b1)), w2, b2)
+    factors = [
+        item[..., None] for item in (scale if scale is None else scale[:, None], keep) if item is not None
+    ]
+    return torch.addcmul(x, branch, reduce(torch.mul, factors)) if factors else x + branch
+
+
+class _CastTogether(torch.autograd.Function):
+    """One launch for all, where autocast takes one for each."""
+
+    @staticmethod
+    def forward(ctx: Any, dtype: torch.dtype, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.dtype = tensors[0].dtype
+        return tuple(cast_together(tensors, dtype))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *cast_together(grads, ctx.dtype)
 
 
 def _normalised(rows: Tensor, offset: Tensor, gain: Tensor, tile: Tile, dtype: torch.dtype) -> Tensor:
@@ -50,7 +91,7 @@ def _forward(y: Tensor, tensors: tuple[Any, ...], eps: float, hidden_tiles: list
     factor = (x.new_ones(len(x), 1, 1) if keep is None else keep) * (1 if scale is None else scale)
     mean, rstd = statistics(rows, eps)
     offset, gain = affine(mean, rstd, gamma, beta)
-    dtype = torch.mm(x.new_empty(0, 0), x.new_empty(0, 0)).dtype  # what autocast makes of a product here
+    dtype = autocast_dtype(x) or x.dtype
     w1, b1, w2, b2 = (tensor.to(dtype) for tensor in (w1, b1, w2, b2))
     for tile in tiles(rows, len(b1)):
         hidden = linear(_normalised(rows, offset, gain, tile, dtype), w1, b1, gelu=hidden_tiles is None)

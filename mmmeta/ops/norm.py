@@ -3,15 +3,46 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from mmmeta.ops.rows import as_rows, new_map, on_cpu
+from mmmeta.ops import gate
+from mmmeta.ops.devices import on_cpu
+from mmmeta.ops.precision import at_least_32
+from mmmeta.ops.rows import as_map, as_rows, new_map
 
 
-def norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    """`F.group_norm(x, 1, weight, bias, eps)`, in the weight's precision."""
-    return _Norm.apply(x.to(weight.dtype), weight, bias, eps)
+def norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float, dtype: torch.dtype | None = None) -> Tensor:
+    """`F.group_norm(x, 1, weight, bias, eps)`, worked in 32 bits or more, as `dtype` or as the weight's."""
+    dtype = dtype or weight.dtype
+    if has_kernel(x, weight.dtype, dtype):
+        from mmmeta.ops.kernels.norm import Norm
+
+        return Norm.apply(x, weight, bias, eps, dtype)
+    wide = at_least_32(weight.dtype)
+    return _Norm.apply(x.to(wide), weight.to(wide), bias.to(wide), eps, dtype)
+
+
+def has_kernel(x: Tensor, weight_dtype: torch.dtype, dtype: torch.dtype) -> bool:
+    covered = gate.is_candidate(x) and weight_dtype != torch.float64
+    return covered and gate.passes(x, _check, x.shape[1], weight_dtype, dtype)
+
+
+def _check(
+    device: torch.device, x_dtype: torch.dtype, channels: int, weight_dtype: torch.dtype, dtype: torch.dtype
+) -> None:
+    from mmmeta.ops.kernels.norm import Norm
+
+    x, *affine = gate.noise((2, channels, 7, 11), (channels,), (channels,))
+    gate.compare(
+        f"a norm of {channels} channels",
+        lambda *tensors: Norm.apply(*tensors, 1e-5, dtype),
+        lambda x, gamma, beta: F.group_norm(x, 1, gamma, beta, 1e-5),
+        [(x + 2).to(x_dtype), *(vector.to(weight_dtype) for vector in affine)],
+        device,
+        gate.coarsest(x_dtype, weight_dtype, dtype),
+    )
 
 
 def statistics(rows: Tensor, eps: float) -> tuple[Tensor, Tensor]:
@@ -25,13 +56,13 @@ def statistics(rows: Tensor, eps: float) -> tuple[Tensor, Tensor]:
             return mean, (variance + eps).rsqrt()
     # Unlike GroupNorm's kernel, which gives a sample one thread block, this reduction fills a GPU.
     variance, mean = torch.var_mean(rows, (1, 2), correction=0, keepdim=True)
-    return mean, (variance + eps).rsqrt()
+    return mean, variance.add_(eps).rsqrt_()
 
 
 def affine(mean: Tensor, rstd: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """The whole norm as `offset + x * gain`, each N x 1 x C."""
     gain = rstd * weight
-    return bias - mean * gain, gain
+    return torch.addcmul(bias, mean, gain, value=-1), gain
 
 
 def gradient_sums(grad: Tensor, rows: Tensor, mean: Tensor) -> Tensor:
@@ -49,10 +80,24 @@ def finish_backward(
     return (sums[1] * rstd).sum((0, 1)), sums[0].sum((0, 1))
 
 
+def through_standardising(grad: Tensor, x: Tensor, mean: Tensor, rstd: Tensor) -> Tensor:
+    """From the gradient of `(x - mean) * rstd` to that of `x`, as rows, in one call: a GPU's route.
+
+    torch's backward kernel, unlike its forward one, fills a GPU. It takes only NCHW, but with one group and
+    no weight, a map's lines serve as its channels.
+    """
+    samples, channels, height, width = x.shape
+    lines = (samples, height, width * channels)
+    stats = (mean.view(samples, 1), rstd.view(samples, 1))
+    return torch.ops.aten.native_group_norm_backward(
+        grad.view(lines), as_rows(x).view(lines), *stats, None, *lines, 1, [True, False, False]
+    )[0].view(grad.shape)
+
+
 class _Norm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-        rows, y = as_rows(x), new_map(x)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float, dtype: torch.dtype) -> Tensor:
+        rows, y = as_rows(x), new_map(x, dtype)
         mean, rstd = statistics(rows, eps)
         offset, gain = affine(mean, rstd, weight, bias)
         torch.addcmul(offset, rows, gain, out=as_rows(y))
@@ -63,7 +108,12 @@ class _Norm(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, mean, rstd = ctx.saved_tensors
-        rows, grad, grad_x = as_rows(x), as_rows(grad_y), new_map(x)
+        rows, grad = as_rows(x), as_rows(grad_y)
+        if not on_cpu(x):
+            grad_x = as_map(through_standardising(grad * weight, x, mean, rstd), x)
+            grad_weight = (rows - mean).mul_(grad).sum(1, keepdim=True).mul_(rstd).sum((0, 1))
+            return grad_x, grad_weight, grad.sum((0, 1), dtype=x.dtype), None, None
+        grad, grad_x = grad.to(x.dtype), new_map(x)
         grad_rows = torch.mul(grad, rstd * weight, out=as_rows(grad_x))
         sums = gradient_sums(grad, rows, mean)
-        return grad_x, *finish_backward(grad_rows, rows, sums, mean, rstd, weight), None
+        return grad_x, *finish_backward(grad_rows, rows, sums, mean, rstd, weight), None, None

@@ -1,8 +1,12 @@
 """The papers' formulas, written for reading."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from mmmeta.ops.block_parts import BlockKind, BlockWeights, Drop, keep_factors
 
 
 def pool(x: Tensor, size: int) -> Tensor:
@@ -22,3 +26,43 @@ def shift(x: Tensor, group: int, distance: int = 1) -> Tensor:
     left, right = padded[:, :g, d:-d, 2 * d :], padded[:, g : 2 * g, d:-d, : -2 * d]
     up, down = padded[:, 2 * g : 3 * g, 2 * d :, d:-d], padded[:, 3 * g :, : -2 * d, d:-d]
     return torch.cat([left, right, up, down, x[:, 4 * g :]], dim=1)
+
+
+def blocks(x: Tensor, kind: BlockKind, weights: Sequence[BlockWeights], drops: Sequence[Drop]) -> Tensor:
+    """PoolFormer's or ShiftViT's blocks, one after another."""
+
+    def add(x: Tensor, branch: Tensor, scale: Tensor | None, keep: Tensor | None) -> Tensor:
+        branch = branch if scale is None else branch * scale.view(-1, 1, 1)
+        return x + (branch if keep is None else branch * keep.view(-1, 1, 1, 1))
+
+    for w, drop in zip(weights, drops, strict=True):
+        keep_1, keep_2 = (keep_factors(draws, drop.rate, x.dtype) for draws in drop.draws)
+        if kind.pool_size:
+            mixed = pool(F.group_norm(x, 1, w.gamma1, w.beta1, kind.eps), kind.pool_size)
+            x = add(x, mixed, w.scale1, keep_1)
+        else:
+            x = shift(x, kind.shift_group, kind.shift_distance)
+        hidden = F.conv2d(F.group_norm(x, 1, w.gamma2, w.beta2, kind.eps), w.w1, w.b1)
+        x = add(x, F.conv2d(F.gelu(hidden), w.w2, w.b2), w.scale2, keep_2)
+    return x
+
+
+def focal_loss(logits: Tensor, labels: Tensor, alpha: float, gamma: float) -> Tensor:
+    """RetinaNet's loss, summed. Logits are N x (anchors x classes) x H x W, and labels N x H x W x anchors.
+
+    A label past the last class is background, and one below 0 is ignored.
+    """
+    logits = logits.permute(0, 2, 3, 1).reshape(labels.numel(), -1)
+    hit = labels.reshape(-1, 1) == torch.arange(logits.shape[1], device=logits.device)
+    wrong = torch.where(hit, -logits, logits)
+    weight = torch.where(hit, alpha, (labels.reshape(-1, 1) >= 0).to(logits.dtype) * (1 - alpha))
+    return (weight * wrong.sigmoid() ** gamma * F.softplus(wrong)).sum()
+
+
+def pixel_loss(
+    logits: Tensor, labels: Tensor, class_weights: Tensor | None, ignored: int, align_corners: bool
+) -> tuple[Tensor, Tensor]:
+    """The summed cross-entropy of logits enlarged to the labels' size, and how many pixels are right."""
+    enlarged = F.interpolate(logits, labels.shape[1:], mode="bilinear", align_corners=align_corners)
+    loss = F.cross_entropy(enlarged, labels, class_weights, ignore_index=ignored, reduction="sum")
+    return loss, ((enlarged.argmax(1) == labels) & (labels != ignored)).sum()

@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from mmmeta.ops.norm import statistics
-from mmmeta.ops.rows import as_rows
+from mmmeta.ops.devices import on_cpu
+from mmmeta.ops.norm import statistics, through_standardising
+from mmmeta.ops.rows import as_map, as_rows, channels_last
 
 
 def pool_residual(x: Tensor, gain: Tensor, norm_bias: Tensor, size: int, eps: float) -> Tensor:
@@ -21,9 +22,10 @@ def pool_residual(x: Tensor, gain: Tensor, norm_bias: Tensor, size: int, eps: fl
 
 
 def _average(x: Tensor, size: int, divisor: int | None = None) -> Tensor:
-    x = x.contiguous(memory_format=torch.channels_last)
-    pooled = F.avg_pool2d(x, size, 1, size // 2, count_include_pad=False, divisor_override=divisor)
-    return pooled.contiguous(memory_format=torch.channels_last)
+    x = channels_last(x)
+    return channels_last(
+        F.avg_pool2d(x, size, 1, size // 2, count_include_pad=False, divisor_override=divisor)
+    )
 
 
 class _PoolResidual(torch.autograd.Function):
@@ -41,6 +43,13 @@ class _PoolResidual(torch.autograd.Function):
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:
         x, gain, mean, rstd = ctx.saved_tensors
         rows, grad = as_rows(x), as_rows(grad_y)
+        if not on_cpu(x):  # the same, in the fewest calls
+            window = ([ctx.size] * 2, [1, 1], [ctx.size // 2] * 2, False, False, None)
+            shared = torch.ops.aten.avg_pool2d_backward(channels_last(grad_y), channels_last(x), *window)
+            mixed = as_rows(shared).sub_(grad)
+            grad_gain = (rows - mean).mul_(mixed).sum(1, keepdim=True).mul_(rstd)
+            grad_x = as_map(through_standardising(mixed.mul_(gain), x, mean, rstd).add_(grad), x)
+            return grad_x, grad_gain, x.new_zeros(x.shape[1]), None, None
         # The transpose of the average: share each gradient among its window, then sum the windows.
         counts = _average(x.new_ones(1, 1, *x.shape[2:]), ctx.size, divisor=1)
         scratch = grad_y / counts

@@ -1,4 +1,4 @@
-"""The fused ops see a channels-last map as N x pixels x C, and walk it in tiles that fit the cache."""
+"""The fused ops see a channels-last map as N x pixels x C, and a CPU walks it in cache-sized tiles."""
 
 import torch
 from torch import Tensor
@@ -18,21 +18,18 @@ def as_map(rows: Tensor, like: Tensor) -> Tensor:
     return rows.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)
 
 
-def new_map(like: Tensor) -> Tensor:
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def new_map(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """An empty channels-last map. An autograd function must not return a view, or callers cannot edit it."""
-    return torch.empty_like(like, memory_format=torch.channels_last)
-
-
-def on_cpu(x: Tensor) -> bool:
-    """CPUs gain from small tiles and can branch on a value for free. Accelerators lose by both."""
-    return x.device.type == "cpu"
+    return torch.empty_like(like, dtype=dtype, memory_format=torch.channels_last)
 
 
 def tiles(rows: Tensor, width: int) -> list[Tile]:
     """Contiguous (samples, pixels) slices of near-equal size, for temporaries `width` channels wide."""
     samples, pixels, _ = rows.shape
-    if not on_cpu(rows):
-        return [(slice(None), slice(None))]
     limit = max(_TILE_ELEMENTS // width, _FEWEST_ROWS)
     if pixels <= limit:
         return [(part, slice(None)) for part in _split(samples, limit // pixels)]

@@ -25,12 +25,29 @@ def test_no_reference_is_left_out(shared):
 
 @pytest.mark.parametrize("name", REFERENCES)
 def test_outputs_match_the_authors(name, shared, seeded, device):
+    assert_matches_the_authors(name, shared, seeded, device, (True, False))
+
+
+QUICK = ("poolformer_s12_dense", "shiftvit_tiny_light")
+WITH_KERNELS = [
+    name for name in REFERENCES if not name.startswith(("convformer", "caformer", "metaformer_p"))
+]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in WITH_KERNELS]
+)
+def test_the_kernels_outputs_match_the_authors(name, shared, seeded, kernels, unchecked):
+    assert_matches_the_authors(name, shared, seeded, kernels.device, (True,))
+
+
+def assert_matches_the_authors(name, shared, seeded, device, paths):
     state = seeded.state_dict(name)
     torch.save({"model": state} if name.startswith("shiftvit") else state, "weights.pth")
     image = seeded.image(json.loads((shared / "reference" / f"{name}.json").read_text())["input"])
     wanted = np.load(shared / "reference" / f"{name}.npz")
     dense = name.endswith("dense")
-    for fused in (True, False):
+    for fused in paths:
         init_cfg = dict(type="Pretrained", checkpoint="weights.pth")
         with torch.device("meta"):
             model = mmmeta.MetaFormer(

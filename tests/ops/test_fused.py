@@ -1,5 +1,7 @@
 """Each fused op against the formula, written with torch's own layers."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from support import relative_error
 
 from mmmeta.ops import norm, plain, product, rows
+from mmmeta.ops.devices import cpu_as_gpu
 from mmmeta.ops.mlp import mlp_residual
 from mmmeta.ops.pool import pool_residual
 from mmmeta.ops.shift import shift
@@ -68,14 +71,13 @@ def results(op, tensors, upstream):
     return output, *torch.autograd.grad(output, tensors, upstream.to(output.dtype))
 
 
-@pytest.fixture(params=["one tile", "many tiles", "as on an accelerator"])
+@pytest.fixture(params=["one tile", "many tiles", "as on a GPU"])
 def route(request, monkeypatch):
     if request.param == "many tiles":
         monkeypatch.setattr(rows, "_TILE_ELEMENTS", 1)
         monkeypatch.setattr(rows, "_FEWEST_ROWS", 7)
-    elif request.param == "as on an accelerator":
-        for module in (rows, norm):
-            monkeypatch.setattr(module, "on_cpu", lambda x: False)
+    with cpu_as_gpu() if request.param == "as on a GPU" else nullcontext():
+        yield
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -104,7 +106,7 @@ def test_gradcheck(name, route):
 
 @pytest.mark.parametrize("mean", [0, 1.9, 30, 1000])
 @pytest.mark.parametrize("name", ["norm", "pool", "mlp"])
-def test_float32_holds_with_a_large_mean(name, mean, device):
+def test_float32_holds_with_a_large_mean(name, mean, route, device):
     x, *weights = draw(name, (1, C, 150, 200), torch.float32, device)
     tensors, upstream = [x + mean, *weights], torch.randn_like(x)
     found = results(OPS[name][0], tensors, upstream)

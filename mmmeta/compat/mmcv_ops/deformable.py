@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import deform_conv2d
 
-from mmmeta.compat.mmcv_ops.precision import widened
+from mmmeta.ops.precision import widened
 
 
 def _fill_gradients(

@@ -2,7 +2,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmmeta.compat.mmcv_ops.precision import widened
+from mmmeta.ops.precision import widened
 
 
 def sigmoid_focal_loss_forward(

@@ -3,7 +3,7 @@ import torchvision  # noqa: F401  (registers the kernels)
 from torch import Tensor
 
 from mmmeta.compat.mmcv_ext import refuse_op
-from mmmeta.compat.mmcv_ops.precision import widened
+from mmmeta.ops.precision import widened
 
 _AVERAGE = 1  # mmcv's pool_mode
 

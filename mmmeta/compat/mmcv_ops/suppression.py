@@ -2,7 +2,7 @@ import torch
 import torchvision
 from torch import Tensor
 
-from mmmeta.compat.mmcv_ops.precision import widened
+from mmmeta.ops.precision import widened
 
 _LINEAR, _GAUSSIAN = 1, 2  # mmcv's methods of soft-NMS; 0 is hard
 

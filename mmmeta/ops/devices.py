@@ -1,0 +1,45 @@
+"""What the ops ask about a tensor's device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor
+
+_posing = False
+
+
+def is_supported(device: torch.device) -> bool:
+    """Any other device, such as Apple's MPS, runs the plain twins and the hosts' own code."""
+    return device.type in ("cpu", "cuda", "meta")
+
+
+def on_cpu(x: Tensor) -> bool:
+    """CPUs gain from small tiles and can branch on a value for free. GPUs lose by both."""
+    return x.device.type == "cpu" and not _posing
+
+
+@contextmanager
+def cpu_as_gpu() -> Iterator[None]:
+    """CPU tensors take a GPU's route, so that it can be counted and tested with no GPU."""
+    global _posing
+    before, _posing = _posing, True
+    try:
+        yield
+    finally:
+        _posing = before
+
+
+@cache
+def is_ampere_or_later(device: torch.device) -> bool:
+    """From capability 8.0 on, a card has bfloat16 and TF32, and Triton uses its tensor cores."""
+    return device.type != "cuda" or torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def send(values: object, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """Python's or NumPy's values on a device. `torch.tensor(..., device=...)` would wait for that device."""
+    tensor = torch.as_tensor(values, dtype=dtype)
+    return (tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor).to(
+        device, non_blocking=True
+    )
