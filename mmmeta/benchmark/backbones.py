@@ -1,6 +1,7 @@
 """A backbone beside its plain twin and timm's model of the same name."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -10,19 +11,56 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from mmmeta.benchmark.comparison import OURS, PLAIN, Comparison, Settings, compare
+from mmmeta.benchmark.counts import Counted, CountRow, traffic
 from mmmeta.benchmark.measure import saved_bytes
+from mmmeta.log import note
 from mmmeta.models.variants import BACKBONES
 
 Shape = tuple[int, int, int]  # batch, height, width
 
 INFERENCE, TRAINING = (1, 800, 1344), (2, 512, 512)
+_RESNET = "ResNet-18, channels-last"
+_ONE_CELL = 32  # the size at which its last BatchNorm would see a single value
+_GPU_BATCHES = (1, 2, 16)
 _PIXEL_FACTORS = (1, 2, 5, 10)
 
 
 def speed(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Comparison]:
-    models = {**_peers(name, settings), **_ours(name, settings)}
-    for (batch, height, width), training in ((INFERENCE, False), (TRAINING, True)):
-        yield _compare(models, (batch_size or batch, size or height, size or width), training, settings)
+    compiled = settings.compile or (settings.on_gpu and find_spec("triton") is not None)
+    models = {**_peers(name, compiled, settings.on_gpu and size != _ONE_CELL), **_ours(name, settings)}
+    if _RESNET in models:  # the first is the baseline, which must be the same model
+        models[_RESNET] = models.pop(_RESNET)
+    works = [((batch, *INFERENCE[1:]), training) for training in (False, True) for batch in _GPU_BATCHES]
+    works = works if settings.on_gpu else [(INFERENCE, False), (TRAINING, True)]
+    for shape, training in dict.fromkeys(
+        (_with_flags(shape, size, batch_size), mode) for shape, mode in works
+    ):
+        try:
+            yield _compare(models, shape, training, settings)
+        except torch.cuda.OutOfMemoryError:
+            note(f"Left out {_title(shape, training)}: a contestant does not fit this GPU's memory.")
+
+
+def counts(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Counted]:
+    models = {
+        **_peers(name, compiled=False, resnet=size != _ONE_CELL),
+        **_ours(name, replace(settings, compile=False)),
+    }
+    for batch, training in ((1, False), (2, True)):
+        samples, *sides = shape = _with_flags((batch, *INFERENCE[1:]), size, batch_size)
+        rows = [
+            CountRow.of(key, traffic(model, (samples, 3, *sides), training, settings.amp))
+            for key, model in models.items()
+        ]
+        yield Counted(_title(shape, training), rows)
+
+
+def _with_flags(shape: Shape, size: int | None, batch_size: int | None) -> Shape:
+    return batch_size or shape[0], size or shape[1], size or shape[2]
+
+
+def _title(shape: Shape, training: bool) -> str:
+    return f"{'forward and backward' if training else 'inference'}, {shape[0]} x 3 x {shape[1]} x {shape[2]}"
 
 
 def scaling(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Comparison]:
@@ -36,22 +74,30 @@ def scaling(name: str, size: int | None, batch_size: int | None, settings: Setti
 def _ours(name: str, settings: Settings) -> dict[str, nn.Module]:
     build = lambda fused: MODELS.build({**BACKBONES[name], "out_norm": False, "fused": fused})  # noqa: E731
     models = {PLAIN: build(False), OURS: build(True)}
+    if settings.on_gpu:  # as under a neck that takes it, and like the channels-last peers
+        models[OURS].output_format = torch.channels_last
+        models[OURS].to(memory_format=torch.channels_last)
     if settings.compile:
         models[f"{OURS}, compiled"] = torch.compile(build(True), dynamic=False)
     return models
 
 
-def _peers(name: str, settings: Settings) -> dict[str, nn.Module]:
+def _peers(name: str, compiled: bool, resnet: bool) -> dict[str, nn.Module]:
     if find_spec("timm") is None:
+        note("timm is not installed, so its models are left out.")
         return {}
     import timm
 
-    if not timm.is_model(name):
-        return {}
     build = partial(timm.create_model, name, features_only=True)
-    models: dict[str, Any] = {"timm": build(), "timm, channels-last": _ChannelsLast(build())}
-    if settings.compile:
+    models: dict[str, Any] = {}
+    if timm.is_model(name):
+        models = {"timm": build(), "timm, channels-last": _ChannelsLast(build())}
+    if models and compiled:
         models["timm, channels-last, compiled"] = torch.compile(_ChannelsLast(build()), dynamic=False)
+    if resnet:
+        models[_RESNET] = _ChannelsLast(
+            timm.create_model("resnet18", features_only=True, out_indices=(1, 2, 3, 4))
+        )
     return models
 
 
@@ -81,7 +127,7 @@ def _compare(models: dict[str, nn.Module], shape: Shape, training: bool, setting
         model.to(settings.device).train(training)
     eager = [name for name in models if training and "compiled" not in name]
     return compare(
-        f"{'forward and backward' if training else 'inference'}, {' x '.join(map(str, image.shape))}",
+        _title(shape, training),
         {name: partial(step, model) for name, model in models.items()},
         sum(parameter.numel() for parameter in models[OURS].parameters()),
         {name: saved_bytes(models[name], partial(forward, models[name])) for name in eager},

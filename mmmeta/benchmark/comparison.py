@@ -1,12 +1,15 @@
 """One piece of work, done by several contestants."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from statistics import median, quantiles
 
 import torch
 
-from mmmeta.benchmark.measure import Work, interleaved, macs, peak_bytes
+from mmmeta.benchmark.measure import Work, busy_time, interleaved, macs, peak_bytes
+from mmmeta.ops.devices import is_ampere_or_later
+from mmmeta.ops.precision import products_as_convolutions
 from mmmeta.ops.product import linear
 
 OURS = "mmmeta"
@@ -21,8 +24,18 @@ class Settings:
     amp: bool = False
     compile: bool = False
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.amp)
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        if not self.amp:
+            return torch.float32
+        return torch.bfloat16 if is_ampere_or_later(self.device) else torch.float16
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, self.dtype) if self.amp else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,10 @@ class Row:
     share_of_limit: float
     peak_mb: float
     saved_mb: float | None
+    busy_ms: float | None = None  # these two on a GPU
+    launches: int | None = None
+    images_a_second: float | None = None  # these two for a config
+    loader_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -49,9 +66,10 @@ def compare(
 ) -> Comparison:
     """The first of `works` is the baseline. The limit is their MACs at the rate of one large product."""
     side = 2048 if settings.device.type == "cpu" else 8192
-    dtype = torch.bfloat16 if settings.amp else torch.float32
-    a, b = torch.randn(2, side, side, device=settings.device, dtype=dtype)
-    seconds = interleaved({**works, _LIMIT: lambda: linear(a, b)}, settings.rounds, settings.device)
+    a, b = torch.randn(2, side, side, device=settings.device, dtype=settings.dtype)
+    product = products_as_convolutions()(lambda: linear(a, b))
+    seconds = interleaved({**works, _LIMIT: product}, settings.rounds, settings.device)
+    busy = {name: busy_time(work) for name, work in works.items() if settings.on_gpu}
     # Before the count, while all are at the same batch of a loader.
     peaks = {name: peak_bytes(work, settings.device) for name, work in works.items()}
     count = macs(works[PLAIN])
@@ -69,6 +87,8 @@ def compare(
                 share_of_limit=limit / middle,
                 peak_mb=peaks[name] / 1e6,
                 saved_mb=saved[name] / 1e6 if name in saved else None,
+                busy_ms=busy[name][0] * 1e3 if busy else None,
+                launches=busy[name][1] if busy else None,
             )
         )
     return Comparison(title, parameters, count, rows)

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -21,16 +22,29 @@ def interleaved(works: Mapping[str, Work], rounds: int, device: torch.device) ->
     seconds: dict[str, list[float]] = {name: [] for name in works}
     for index in range(rounds):
         for name in reversed(seconds) if index % 2 else seconds:
-            start = _now(device)
+            start = now(device)
             works[name]()
-            seconds[name].append(_now(device) - start)
+            seconds[name].append(now(device) - start)
     return seconds
 
 
-def _now(device: torch.device) -> float:
+def now(device: torch.device) -> float:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter()
+
+
+def busy_time(work: Work) -> tuple[float, int]:
+    """On a GPU: the seconds for which it computes or copies, and in how many launches."""
+    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
+        work()
+        torch.cuda.synchronize()
+    spans = [
+        event.time_range.elapsed_us()
+        for event in profiler.events()
+        if event.device_type == DeviceType.CUDA and not getattr(event, "is_user_annotation", False)
+    ]
+    return sum(spans) / 1e6, len(spans)
 
 
 def peak_bytes(work: Work, device: torch.device) -> int:

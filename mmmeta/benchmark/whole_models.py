@@ -1,105 +1,137 @@
-"""A config's whole model beside the same config with `fused=False`."""
+"""A config's whole model as `train` runs it, beside `fused=False`, which is the hosts' stock code."""
 
+import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import deepcopy
-from functools import partial
+from dataclasses import replace
 from itertools import chain, repeat
-from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.model import BaseModel, revert_sync_batchnorm
+from mmengine.model import revert_sync_batchnorm
 from mmengine.optim import build_optim_wrapper
-from mmengine.registry import MODELS, DefaultScope
+from mmengine.registry import MODELS, TRANSFORMS, DefaultScope
 from mmengine.runner import Runner
-from mmengine.structures import InstanceData, PixelData
 
 from mmmeta.benchmark.comparison import OURS, PLAIN, Comparison, Settings, compare
+from mmmeta.benchmark.counts import Counted, CountRow, outside_the_backbone
+from mmmeta.benchmark.generated import generated_batch
+from mmmeta.benchmark.measure import now
 from mmmeta.engine import data_setup
 from mmmeta.engine.compiling import compile_backbone
-from mmmeta.engine.configs import has_our_backbone, is_segmentor
-from mmmeta.engine.hooks import autocast_features
-from mmmeta.engine.tuning import keep_channels_last, use_fused_optimiser
+from mmmeta.engine.configs import has_our_backbone, is_classifier, kind, loaders, walk
 from mmmeta.errors import UserError
+from mmmeta.runtime.machine import fit_to_machine
+from mmmeta.runtime.optimising import hasten
+from mmmeta.runtime.precision import mixed_precision
+from mmmeta.runtime.runner import fit_model
 
-Batch = dict[str, Any]
-
-_OBJECTS = 7  # COCO's mean for an image
+_CLASSIFIED_ON_A_CPU = 8  # images; the recipes' 128 would take a quarter of an hour
 
 
-def speed(cfg: Config, size: int | None, real_data: bool, settings: Settings) -> Iterator[Comparison]:
+class _Contestant:
+    """Calling it takes one step."""
+
+    def __init__(self, cfg: Config, fused: bool, settings: Settings) -> None:
+        self.cfg, self.settings, self.fused = _variant(cfg, fused, settings), settings, fused
+        torch.manual_seed(0)
+        self.model = revert_sync_batchnorm(MODELS.build(self.cfg.model))
+        self.model.init_weights()
+        if fused:
+            fit_model(self.model)
+        if fused and settings.compile:
+            compile_backbone(self.model.backbone)
+        self.model.to(settings.device)
+        self.optimiser = build_optim_wrapper(self.model, self.cfg.optim_wrapper)
+        if fused:
+            hasten(self.optimiser)
+        self.waited = 0.0
+
+    def prepare(self, training: bool, size: int | None, real_data: bool) -> None:
+        self.model.train(training)
+        self.loader = self.cfg.train_dataloader if training else self.cfg.val_dataloader
+        if real_data:
+            self.batches = chain.from_iterable(repeat(Runner.build_dataloader(self.loader, seed=0)))
+        else:  # a preprocessor changes its own copy
+            self.batches = chain(repeat(generated_batch(self.cfg, size, self.loader.batch_size)))
+
+    def __call__(self) -> None:
+        model, settings, start = self.model, self.settings, time.perf_counter()
+        batch = next(self.batches)
+        self.waited += time.perf_counter() - start
+        mixed = settings.amp and not (model.training and hasattr(self.optimiser, "loss_scaler"))
+        precision = mixed_precision(model, settings.dtype, settings.on_gpu) if mixed else nullcontext()
+        with torch.set_grad_enabled(model.training), precision:
+            model.train_step(batch, self.optimiser) if model.training else model.test_step(batch)
+
+    def throughput(self) -> dict[str, float]:
+        """Of steps in a row. Between turns, workers load ahead unseen, so a GPU first uses that up."""
+        ahead = 2 * self.loader.get("num_workers", 0) if self.settings.on_gpu else 0
+        steps = max(2 * ahead, 20) if self.settings.on_gpu else 2
+        for _ in range(ahead):
+            self()
+        self.waited, start = 0.0, now(self.settings.device)
+        for _ in range(steps):
+            self()
+        seconds = now(self.settings.device) - start
+        return {
+            "images_a_second": steps * self.loader.batch_size / seconds,
+            "loader_share": self.waited / seconds,
+        }
+
+
+def speed(
+    cfg: Config, size: int | None, batch_size: int | None, real_data: bool, settings: Settings
+) -> Iterator[Comparison]:
     """With `real_data`, each step includes waiting for the config's own loader."""
+    _fit(cfg, batch_size, real_data, settings)
+    with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
+        works = {PLAIN: _Contestant(cfg, False, settings), OURS: _Contestant(cfg, True, settings)}
+        parameters = sum(parameter.numel() for parameter in works[OURS].model.parameters())
+        for training in (False, True):
+            for work in works.values():
+                work.prepare(training, size, real_data)
+            title = f"{'training step' if training else 'inference'}, batch {works[OURS].loader.batch_size}"
+            found = compare(title, works, parameters, {}, settings)
+            yield replace(found, rows=[replace(row, **works[row.name].throughput()) for row in found.rows])  # type: ignore[arg-type]
+
+
+def counts(
+    cfg: Config, size: int | None, batch_size: int | None, real_data: bool, settings: Settings
+) -> Iterator[Counted]:
+    _fit(cfg, batch_size, real_data, settings)
+    rows = []
+    with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
+        for name in (PLAIN, OURS):
+            work = _Contestant(cfg, name == OURS, settings)
+            work.prepare(True, size, real_data)
+            rows.append(CountRow.of(name, outside_the_backbone(work.model, next(work.batches))))
+    yield Counted(f"a training step outside the backbone, batch {cfg.train_dataloader.batch_size}", rows)
+
+
+def _fit(cfg: Config, batch_size: int | None, real_data: bool, settings: Settings) -> None:
     if not has_our_backbone(cfg):
         raise UserError("this config has none of mmmeta's backbones, so there is nothing to compare.")
     if real_data:
         data_setup.fit_to_data(cfg, ("train", "val"))
-    with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
-        configs = {PLAIN: _variant(cfg, fused=False), OURS: _variant(cfg, fused=True)}
-        models = {name: _build(variant, settings) for name, variant in configs.items()}
-        parameters = sum(parameter.numel() for parameter in models[OURS].parameters())
-        for training, loader in ((False, cfg.val_dataloader), (True, cfg.train_dataloader)):
-            works = {}
-            for name, model in models.items():
-                batches = _loaded(loader) if real_data else _generated(cfg, size, loader.batch_size)
-                optimiser = build_optim_wrapper(model, configs[name].optim_wrapper) if training else None
-                works[name] = partial(_step, model.train(training), batches, optimiser)
-            title = f"{'training step' if training else 'inference'}, batch {loader.batch_size}"
-            yield compare(title, works, parameters, {}, settings)
+    for loader in loaders(cfg).values() if is_classifier(cfg) else ():
+        loader.batch_size = batch_size or (loader.batch_size if settings.on_gpu else _CLASSIFIED_ON_A_CPU)
 
 
-def _variant(cfg: Config, fused: bool) -> Config:
+def _variant(cfg: Config, fused: bool, settings: Settings) -> Config:
     variant = deepcopy(cfg)
     variant.model.backbone.update(fused=fused, init_cfg=None)
-    use_fused_optimiser(variant)
-    return variant
-
-
-def _build(cfg: Config, settings: Settings) -> BaseModel:
-    torch.manual_seed(0)
-    model = revert_sync_batchnorm(MODELS.build(cfg.model))
-    model.init_weights()
-    keep_channels_last(model)
-    if settings.amp:
-        autocast_features(model, torch.bfloat16)
-    if settings.compile and model.backbone.fused:
-        compile_backbone(model.backbone)
-    return model.to(settings.device)
-
-
-def _step(model: BaseModel, batches: Iterator[Batch], optimiser: Any) -> None:
-    with torch.set_grad_enabled(model.training):
-        model.train_step(next(batches), optimiser) if model.training else model.test_step(next(batches))
-
-
-def _loaded(loader: dict[str, Any]) -> Iterator[Batch]:
-    return chain.from_iterable(repeat(Runner.build_dataloader(loader, seed=0)))
-
-
-def _generated(cfg: Config, size: int | None, batch_size: int) -> Iterator[Batch]:
-    """Noise with random labels, at the size that the recipe gives a 3:5 photograph or a crop."""
-    torch.manual_seed(0)
-    shape = (size or 512,) * 2 if is_segmentor(cfg) else ((size or 1333) * 3 // 5, size or 1333)
-    samples = [(_label_map if is_segmentor(cfg) else _objects)(shape) for _ in range(batch_size)]
-    for sample in samples:
-        sample.set_metainfo({"img_shape": shape, "ori_shape": shape, "scale_factor": (1.0, 1.0)})
-    images = list(torch.randint(256, (batch_size, 3, *shape), dtype=torch.uint8))
-    return map(deepcopy, repeat({"inputs": images, "data_samples": samples}))
-
-
-def _label_map(shape: tuple[int, ...]) -> Any:
-    from mmseg.structures import SegDataSample
-
-    return SegDataSample(gt_sem_seg=PixelData(data=torch.randint(2, (1, *shape))))
-
-
-def _objects(shape: tuple[int, ...]) -> Any:
-    from mmdet.structures import DetDataSample
-    from mmdet.structures.mask import BitmapMasks
-
-    corner, extent = torch.rand(2, _OBJECTS, 2) * torch.tensor(shape[::-1]) / 2
-    instances = InstanceData(
-        bboxes=torch.cat([corner, corner + extent], dim=1),
-        labels=torch.zeros(_OBJECTS, dtype=torch.long),
-        masks=BitmapMasks(torch.ones(_OBJECTS, *shape, dtype=torch.uint8).numpy(), *shape),
+    if variant.get("data_preprocessor"):
+        variant.model.setdefault("data_preprocessor", variant.data_preprocessor)
+    fit_to_machine(
+        variant, pinned=() if fused else [f"{split}_dataloader.num_workers" for split in loaders(cfg)]
     )
-    return DetDataSample(gt_instances=instances)
+    if settings.amp and settings.on_gpu and (not fused or settings.dtype == torch.float16):
+        variant.optim_wrapper.type = "AmpOptimWrapper"  # the hosts' own --amp
+    for split, loader in () if fused else loaders(variant).items():
+        loader.pin_memory = cfg[f"{split}_dataloader"].get("pin_memory", False)
+        for step in walk(loader):
+            if kind(step) == "LoadAnnotations" and step.get("with_mask"):
+                step.type = TRANSFORMS.get("mmdet.LoadAnnotations")  # by name, our data set would replace it
+    return variant

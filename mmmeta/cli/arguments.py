@@ -64,10 +64,10 @@ def add_data_flags(parser: ArgumentParser) -> None:
         "--batch-size",
         type=whole_number(1),
         metavar="N",
-        help="training images a process; the learning rate follows",
+        help="train: images a process, and the learning rate follows; test: the most in one pass",
     )
     add("--work-dir", type=Path, metavar="DIR", help="where results go (default: work_dirs/CONFIG)")
-    add("--amp", action="store_true", help="mixed precision: bfloat16 on CPU, float16 on GPU")
+    add("--amp", action="store_true", help="mixed precision: bfloat16, or float16 on a GPU without it")
     add("--compile", action="store_true", help="torch.compile the backbone; needs a C++ compiler")
     add("--seed", type=whole_number(0), metavar="N", help="random seed (default: a new one)")
     add(

@@ -6,12 +6,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
+from mmengine.device import get_device
 from rich.console import Console
 
 from mmmeta.benchmark import backbones, whole_models
 from mmmeta.benchmark.comparison import Comparison, Settings
+from mmmeta.benchmark.counts import Counted
 from mmmeta.cli.arguments import flags_from, whole_number
 from mmmeta.cli.console import describe_device, new_console, table
 from mmmeta.engine.configs import find_config, read_config, shipped_configs
@@ -20,6 +23,21 @@ from mmmeta.engine.flags import apply_flags
 from mmmeta.engine.host_output import capture_host_output
 from mmmeta.errors import UserError, suggestion
 from mmmeta.models.variants import BACKBONES
+
+# Title -> a row's field, and its format.
+_COLUMNS = {
+    "": ("name", "{}"),
+    "median ms": ("median_ms", "{:.1f}"),
+    "quartiles": ("quartiles_ms", "{0[0]:.1f} - {0[1]:.1f}"),
+    "speed-up": ("speed_up", "{:.2f}"),
+    "of limit": ("share_of_limit", "{:.0%}"),
+    "busy ms": ("busy_ms", "{:.1f}"),
+    "launches": ("launches", "{:,}"),
+    "peak MB": ("peak_mb", "{:.0f}"),
+    "saved MB": ("saved_mb", "{:.0f}"),
+    "images/s": ("images_a_second", "{:.2f}"),
+    "loader": ("loader_share", "{:.0%}"),
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,9 +52,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--batch-size", type=whole_number(1), metavar="N", help="images in a batch")
     add("--data", type=Path, metavar="DIR", help="configs: load real data (default: generated batches)")
     add("--rounds", type=whole_number(2), default=9, metavar="N", help="timed turns (default: %(default)s)")
-    add("--amp", action="store_true", help="run under bfloat16 autocast")
+    add("--amp", action="store_true", help="mixed precision, as in train")
     add("--compile", action="store_true", help="also measure with torch.compile, which needs a compiler")
     add("--scaling", action="store_true", help="backbones: measure 1, 2, 5 and 10 times the pixels")
+    add("--counts", action="store_true", help="count what a GPU would be asked to do; needs none")
     add("--json", type=Path, metavar="FILE", help="also write the figures there")
 
 
@@ -45,27 +64,36 @@ def run(args: Namespace) -> None:
         raise UserError(f"--json {args.json} must name a file in a folder that exists.")
     console, comparisons = new_console(), []
     machine = {"device": describe_device(), "torch": torch.__version__, "python": platform.python_version()}
-    precision = "bfloat16" if args.amp else "float32"
+    device = torch.device("cuda" if torch.cuda.is_available() and not args.counts else "cpu")
+    settings = Settings(device, args.rounds, args.amp, args.compile)
+    precision = str(settings.dtype).removeprefix("torch.")
     with capture_host_output(console.print):
-        pending = _comparisons(args)
-        console.print(f"{args.model} in {precision} on {machine['device']}, torch {torch.__version__}\n")
+        pending = _comparisons(args, settings)
+        where = "counted for a GPU" if args.counts else f"on {machine['device']}"
+        console.print(f"{args.model} in {precision} {where}, torch {torch.__version__}\n")
         for comparison in pending:
-            _show(console, comparison)
+            _show_counts(console, comparison) if isinstance(comparison, Counted) else _show(
+                console, comparison
+            )
             comparisons.append(asdict(comparison))
     if args.json:
         report = {"model": args.model, "precision": precision, "rounds": args.rounds, **machine}
         args.json.write_text(json.dumps({**report, "comparisons": comparisons}, indent=2) + "\n")
 
 
-def _comparisons(args: Namespace) -> Iterator[Comparison]:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    settings = Settings(device, args.rounds, args.amp, args.compile)
+def _comparisons(args: Namespace, settings: Settings) -> Iterator[Comparison | Counted]:
+    if args.counts and (args.compile or args.scaling):
+        raise UserError("--counts measures no time, so it takes neither --compile nor --scaling.")
+    if get_device() not in ("cpu", "cuda") and args.model not in BACKBONES:
+        raise UserError(f"benchmark measures a config on a CPU or an NVIDIA GPU, not on {get_device()}.")
     if args.compile:
         require_compiler()
     if args.model in BACKBONES:
         if args.data:
             raise UserError("--data needs a config; a backbone alone is measured on noise.")
-        measure = backbones.scaling if args.scaling else backbones.speed
+        measure: Any = (
+            backbones.counts if args.counts else backbones.scaling if args.scaling else backbones.speed
+        )
         return measure(args.model, args.size, args.batch_size, settings)
     if args.scaling:
         raise UserError(f"--scaling needs a backbone's name, not {args.model}. See `mmmeta list`.")
@@ -74,7 +102,8 @@ def _comparisons(args: Namespace) -> Iterator[Comparison]:
         raise UserError(f"{args.model} is neither a backbone nor a config.{nearest} See `mmmeta list`.")
     cfg = read_config(find_config(args.model))
     apply_flags(cfg, flags_from(Namespace(**{**vars(args), "amp": False})), training=True)
-    return whole_models.speed(cfg, args.size, args.data is not None, settings)
+    measure = whole_models.counts if args.counts else whole_models.speed
+    return measure(cfg, args.size, args.batch_size, args.data is not None, settings)
 
 
 def _show(console: Console, comparison: Comparison) -> None:
@@ -82,16 +111,22 @@ def _show(console: Console, comparison: Comparison) -> None:
         f"{comparison.work}: {comparison.parameters / 1e6:.1f} M parameters, "
         f"{comparison.macs / 1e9:.1f} GMACs"
     )
+    columns = {
+        title: (field, form)
+        for title, (field, form) in _COLUMNS.items()
+        if any(getattr(row, field) is not None for row in comparison.rows)
+    }
     rows = [
-        (
-            row.name,
-            f"{row.median_ms:.1f}",
-            "{:.1f} - {:.1f}".format(*row.quartiles_ms),
-            f"{row.speed_up:.2f}",
-            f"{row.share_of_limit:.0%}",
-            f"{row.peak_mb:.0f}",
-            "" if row.saved_mb is None else f"{row.saved_mb:.0f}",
-        )
+        [
+            "" if (value := getattr(row, field)) is None else form.format(value)
+            for field, form in columns.values()
+        ]
         for row in comparison.rows
     ]
-    console.print(table(("", "median ms", "quartiles", "speed-up", "of limit", "peak MB", "saved MB"), rows))
+    console.print(table(list(columns), rows))
+
+
+def _show_counts(console: Console, counted: Counted) -> None:
+    console.print(counted.work)
+    rows = [(row.name, f"{row.launches:,}", f"{row.gigabytes:.2f}", str(row.waits)) for row in counted.rows]
+    console.print(table(("", "launches", "GB", "waits"), rows))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 import torch
+from mmengine.device import get_device
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -25,4 +26,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 def describe_device() -> str:
     if torch.cuda.is_available():
         return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
+    if get_device() != "cpu":
+        return get_device()
     return f"cpu ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"

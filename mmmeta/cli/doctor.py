@@ -7,11 +7,14 @@ from functools import partial
 from importlib import import_module
 
 import torch
+from mmengine.device import get_device
 
 from mmmeta.cli.console import describe_device, new_console, table
 from mmmeta.compat.mmcv_ext import is_supplied
 from mmmeta.engine.host_output import capture_host_output
 from mmmeta.errors import UserError
+from mmmeta.models import PoolFormer
+from mmmeta.runtime.paths import describe_path
 from mmmeta.version import __version__
 from mmmeta.weights.sources import cache_folder
 
@@ -27,6 +30,7 @@ def run(args: Namespace) -> None:
         **{name: partial(_version, name, "models", "datasets", "evaluation") for name in ("mmdet", "mmseg")},
         "device": describe_device,
         "mmcv ops": _ops,
+        "backbone path": _path,
     }
     rows, failed = [("mmmeta", __version__), ("python", platform.python_version())], []
     with capture_host_output(console.print):
@@ -49,6 +53,11 @@ def _version(package: str, *modules: str) -> str:
     for module in modules:
         import_module(f"{package}.{module}")
     return str(import_module(package).__version__)
+
+
+def _path() -> str:
+    """On a GPU, this compiles one stage's kernels and checks them."""
+    return describe_path(PoolFormer(out_indices=[0]).to(get_device()), amp=None, training=True)
 
 
 def _ops() -> str:

@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
             graph, metadata, files = graphs.Backbone(_backbone(args.run, args.checkpoint or args.run)), {}, []
         else:
             cfg = open_run(args.run, args.checkpoint, flags_from(args))
-            predictor = Predictor(cfg)
+            predictor = Predictor(cfg, "cpu")  # where ONNX Runtime checks it
             model, files = predictor.model, writing.sample_files(cfg)
             metadata = {"resize": writing.resize_rule(cfg)}
             if args.backbone_only and not isinstance(model.backbone, MetaFormer):

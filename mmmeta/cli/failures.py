@@ -8,12 +8,13 @@ from urllib.error import URLError
 import torch
 
 from mmmeta.errors import UserError
+from mmmeta.runtime.peers import LOST_PEER
 
 _OUT_OF_MEMORY = re.compile(
     r"can't allocate memory|not enough memory|Insufficient memory|bad_alloc|"
     r"shared memory|killed by signal: Killed"
 )
-_LOST_PEER = re.compile(r"Connection (closed|reset) by peer")
+_CLOSED = re.compile(r"Connection (closed|reset) by peer")
 
 
 def explain(error: Exception) -> str | None:
@@ -30,8 +31,8 @@ def explain(error: Exception) -> str | None:
         return f"cannot write: {error.strerror}. Make room; a run then continues with --resume."
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENAMETOOLONG):
         return f"cannot use {error.filename}: {error.strerror}."
-    if isinstance(error, RuntimeError) and _LOST_PEER.search(text):
-        return "another process of this job has ended. See its message, then continue with --resume."
+    if isinstance(error, RuntimeError) and _CLOSED.search(text):
+        return LOST_PEER
     if isinstance(error, AssertionError) and "failed to load image" in text:
         return f"{text.strip().splitlines()[-1].removeprefix('AssertionError: ')}. Replace or remove it."
     if isinstance(error, RuntimeError | ImportError) and re.search("is not installed|pip install", text):

@@ -1,6 +1,7 @@
 """What a run shows on the console: a summary, progress and a table of metrics."""
 
 import os
+import time
 from collections import deque
 from statistics import fmean
 from typing import Any
@@ -14,10 +15,13 @@ from mmengine.runner import Runner
 from mmmeta.cli.console import new_console, table
 from mmmeta.cli.progress import Progress
 from mmmeta.engine.configs import datasets
-from mmmeta.engine.hooks import bare_model
+from mmmeta.engine.hooks import AutocastFeatures
 from mmmeta.engine.report import is_headline
 from mmmeta.engine.run import Result
 from mmmeta.engine.work_dir import METRICS
+from mmmeta.runtime.paths import describe_path
+from mmmeta.runtime.readings import PAUSE, read_all
+from mmmeta.runtime.runner import bare_model
 
 
 class Reporter(Hook):
@@ -27,7 +31,8 @@ class Reporter(Hook):
         self.console = new_console()
         self.training: Progress | None = None
         self.scoring: Progress | None = None
-        self.losses: deque[float] = deque(maxlen=20)
+        self.losses: deque[torch.Tensor] = deque(maxlen=20)
+        self.shown_loss, self.next_reading = "", 0.0
 
     def __enter__(self) -> "Reporter":
         return self
@@ -57,8 +62,11 @@ class Reporter(Hook):
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         assert self.training is not None
-        self.losses.append(float(outputs["loss"].detach()))
-        self.training.update(runner.iter + 1, f"loss {fmean(self.losses):.4f}  ")
+        self.losses.append(outputs["loss"].detach())
+        if time.monotonic() >= self.next_reading or runner.iter + 1 == runner.max_iters:
+            self.shown_loss = f"loss {fmean(read_all(list(self.losses))):.4f}  "
+            self.next_reading = time.monotonic() + PAUSE
+        self.training.update(runner.iter + 1, self.shown_loss)
 
     def _before_epoch(self, runner: Runner, mode: str = "train") -> None:
         if mode == "train":
@@ -109,7 +117,19 @@ class Reporter(Hook):
         )
         self.say(f"Data      {len(loader.dataset):,} images, {classes} classes, in {os.path.normpath(root)}")
         self.say(f"Device    {device}" + (f" x {runner.world_size} processes" if runner.distributed else ""))
+        amp, workers = _mixed_type(runner, split), cfg[f"{split}_dataloader"].num_workers
+        path = describe_path(getattr(model, "backbone", None), amp, split == "train")
+        self.say(
+            f"Path      {path}; {str(amp or torch.float32).removeprefix('torch.')}; loader workers: {workers}"
+        )
         self.say(f"Log       {runner.logger.log_file}")
+
+
+def _mixed_type(runner: Runner, split: str) -> torch.dtype | None:
+    if split == "train" and hasattr(runner.optim_wrapper, "cast_dtype"):
+        return runner.optim_wrapper.cast_dtype or torch.float16
+    hooks = (hook for hook in runner.hooks if isinstance(hook, AutocastFeatures) and hook.stage == split)
+    return next((hook.dtype for hook in hooks), None)
 
 
 def _learning_rate(runner: Runner, batch: int) -> str:

@@ -6,6 +6,7 @@ from mmmeta.compat import (
     channel_check,
     checkpoint_loader,
     config_scope,
+    half_nms,
     mmcv_ceiling,
     mmcv_ext,
     mmpretrain_multimodal,
@@ -23,5 +24,6 @@ def install() -> None:
         config_scope,
         channel_check,
         ssd_head,
+        half_nms,
     ):
         repair.install()

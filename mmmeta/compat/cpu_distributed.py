@@ -9,13 +9,16 @@ import torch.distributed as dist
 from mmengine.config import Config
 
 
-def start_gloo(cfg: Config) -> None:
-    """Join the job's processes before the Runner tries to, and keep device ids out of the wrapper."""
+def start_gloo(launcher: str) -> None:
+    """Join the job's processes before the Runner tries to."""
     if not dist.is_initialized():
-        if cfg.launcher == "slurm":
+        if launcher == "slurm":
             _translate_slurm_variables()
         dist.init_process_group("gloo")
         atexit.register(_stop_gloo)
+
+
+def wrap_without_devices(cfg: Config) -> None:
     cfg.model_wrapper_cfg = {
         "type": "MMDistributedDataParallel",
         "broadcast_buffers": False,

@@ -10,9 +10,10 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
 from mmmeta.engine import work_dir
-from mmmeta.engine.hooks import bare_model
 from mmmeta.errors import UserError
 from mmmeta.registry import HOOKS
+from mmmeta.runtime.readings import check_losses
+from mmmeta.runtime.runner import bare_model
 from mmmeta.saving import atomic, save_text
 from mmmeta.weights.files import read_checkpoint
 from mmmeta.weights.loading import not_finite
@@ -94,6 +95,7 @@ class SafeCheckpointHook(CheckpointHook):
                     path.unlink()
 
     def _write(self, runner: Runner, name: str, meta: Meta, **options: bool) -> Path:
+        check_losses(runner)
         if broken := not_finite(bare_model(runner).state_dict()):
             raise UserError(
                 f"{broken[0]} is not finite at iteration {meta['iter']}, so nothing was saved. Lower the "

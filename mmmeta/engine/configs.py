@@ -1,6 +1,7 @@
 """Find, read and walk configs."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,7 +21,20 @@ class RunConfig(Config):
     _formatted: ClassVar[dict[str, str]] = {}  # formatting takes a second, and each checkpoint asks for it
 
     @property
+    def recipe(self) -> "RunConfig":
+        """The config before it was fitted to a machine. Only that is ever saved."""
+        return vars(self).get("_recipe") or self
+
+    def for_fitting(self) -> "RunConfig":
+        """A copy that may be changed, with this as its `recipe`."""
+        copy = deepcopy(self)
+        object.__setattr__(copy, "_recipe", self)  # not a key of the config
+        return copy
+
+    @property
     def pretty_text(self) -> str:
+        if self.recipe is not self:
+            return self.recipe.pretty_text
         if (key := repr(self._cfg_dict)) not in self._formatted:
             self._formatted.clear()
             # MMEngine expands {{...}} anywhere in a file. In its own output, only strings hold two braces.

@@ -1,4 +1,4 @@
-"""Fit a config to the machine: launcher, precision and loader workers."""
+"""The flags that concern devices: --launcher, --amp and --compile."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
 
 from mmmeta.compat.cpu_distributed import start_gloo
-from mmmeta.engine.configs import add_hook, kind, loaders, walk
+from mmmeta.engine.configs import add_hook
 from mmmeta.errors import UserError
 
 # A variable that each launcher sets in the processes it starts.
@@ -25,23 +25,29 @@ def set_launcher(cfg: Config, launcher: str | None) -> None:
             f"--launcher {cfg.launcher} found no {sign} in the environment. Start the command through "
             "torchrun, srun or mpirun, or leave --launcher out."
         )
+    _refuse_on_mps(f"--launcher {cfg.launcher}")
     if get_device() != "cpu":
         if not is_distributed():
             init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
     elif cfg.launcher in ("pytorch", "slurm"):
-        start_gloo(cfg)
+        start_gloo(cfg.launcher)
     else:
         raise UserError(f"--launcher {cfg.launcher} needs GPUs. On CPUs, start the command with torchrun.")
 
 
 def set_amp(cfg: Config, training: bool) -> None:
-    if training and get_device() != "cpu":
-        cfg.optim_wrapper.type = "AmpOptimWrapper"
-    else:
-        add_hook(cfg, "AutocastFeatures", stage="train" if training else "test")
+    """The recipe says only that precision is mixed. Each start picks the type."""
+    _refuse_on_mps("--amp")
+    add_hook(cfg, "AutocastFeatures", stage="train" if training else "test")
+
+
+def _refuse_on_mps(flag: str) -> None:
+    if get_device() == "mps":
+        raise UserError(f"{flag} needs a CPU or an NVIDIA GPU. On Apple's MPS, leave it out.")
 
 
 def set_compile(cfg: Config, training: bool) -> None:
+    _refuse_on_mps("--compile")
     require_compiler()
     add_hook(cfg, "CompileBackbone", stage="train" if training else "test")
 
@@ -51,31 +57,3 @@ def require_compiler() -> None:
 
     if not any(shutil.which(name) for name in config.cpp.cxx if name):
         raise UserError("--compile needs a C++ compiler. Install one, name it in CXX, or leave the flag out.")
-
-
-def fit_to_machine(cfg: Config) -> None:
-    for loader in loaders(cfg).values():
-        loader.num_workers = min(loader.get("num_workers", 0), os.cpu_count() or 1)
-        if loader.num_workers == 0:
-            loader.persistent_workers = False
-    wrapper = cfg.get("model_wrapper_cfg") or {}
-    if "device_ids" in wrapper and (get_device() != "cpu" or cfg.launcher == "none"):
-        cfg.model_wrapper_cfg = None  # saved by a run on several CPUs
-    for norm in walk(cfg.model):
-        if kind(norm) == "MMSyncBN" and (cfg.launcher == "none" or get_device() == "cpu"):
-            norm.type = "BN"  # it needs several GPUs
-    if get_device() != "cpu":
-        return
-    if kind(cfg.get("optim_wrapper") or {}) == "AmpOptimWrapper":  # it refuses CPUs
-        unwanted = ("loss_scale", "dtype")
-        cfg.optim_wrapper = {k: v for k, v in cfg.optim_wrapper.items() if k not in unwanted}
-        cfg.optim_wrapper.type = "OptimWrapper"
-    if cfg.launcher != "none":
-        for norm in walk(cfg.model):
-            if kind(norm) == "SyncBN":  # it has no CPU kernel
-                norm.type = "BN"
-        for metric in walk([cfg.get("val_evaluator"), cfg.get("test_evaluator")]):
-            if kind(metric) in ("CocoMetric", "IoUMetric", "Accuracy"):
-                metric.collect_device = (
-                    "gpu"  # through the process group; "cpu" means files in a shared folder
-                )

@@ -70,8 +70,7 @@ def apply_flags(cfg: Config, flags: Flags, training: bool) -> None:
     add_hook(cfg, "CheckpointGuard")
     add_hook(cfg, "ChannelsLast")
     merge_options(cfg, flags.cfg_options)
-    _evaluate_singly(cfg, asked=not training and flags.batch_size not in (None, 1))
-    devices.fit_to_machine(cfg)
+    _load_singly(cfg)
 
 
 def _apply_training_flags(cfg: Config, flags: Flags) -> None:
@@ -117,13 +116,15 @@ def global_batch(cfg: Config) -> int:
     return cfg.train_dataloader.batch_size * get_world_size()
 
 
-def _evaluate_singly(cfg: Config, asked: bool) -> None:
+def _load_singly(cfg: Config) -> None:
+    """The evaluation loop then joins only images that need the same padding."""
     if is_classifier(cfg):  # its images have one size
         return
-    for loader in loaders(cfg, ("val", "test")).values():
-        asked, loader.batch_size = asked or loader.get("batch_size", 1) != 1, 1
-    if asked:
-        note("Evaluating one image at a time: padding a batch would change the backbone's features.")
+    evaluated = loaders(cfg, ("val", "test")).values()
+    if any(loader.get("batch_size", 1) != 1 for loader in evaluated):
+        note("Evaluation batches only images of one shape: padding would change the backbone's features.")
+    for loader in evaluated:
+        loader.batch_size = 1
 
 
 def _log_to_tensorboard(cfg: Config) -> None:

@@ -1,5 +1,6 @@
 """The hooks that saved configs name."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,20 @@ import torch
 from mmengine.device import get_device
 from mmengine.dist import broadcast
 from mmengine.hooks import Hook
-from mmengine.model import BaseModel, is_model_wrapper
 from mmengine.optim import BaseOptimWrapper
 from mmengine.runner import Runner
 from mmengine.utils import apply_to
-from torch import Tensor
 
 from mmmeta.engine.compiling import compile_backbone
 from mmmeta.engine.resume import follow_new_schedule, settings_of
-from mmmeta.engine.tuning import keep_channels_last
 from mmmeta.engine.whole_weights import fit_checkpoint
 from mmmeta.engine.work_dir import FORMAT
 from mmmeta.log import note
 from mmmeta.registry import HOOKS
-
-
-def bare_model(runner: Runner) -> BaseModel:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+from mmmeta.runtime.layout import keep_channels_last, make_contiguous
+from mmmeta.runtime.precision import amp_dtype, mixed_precision
+from mmmeta.runtime.readings import check_losses
+from mmmeta.runtime.runner import bare_model
 
 
 @HOOKS.register_module()
@@ -43,6 +41,7 @@ class CheckpointGuard(Hook):
             follow_new_schedule(runner, checkpoint)
 
     def before_val(self, runner: Runner) -> None:
+        check_losses(runner)
         # Plain BatchNorm's statistics drift apart between processes, and the checkpoint has the first one's.
         if runner.distributed:
             for buffer in bare_model(runner).buffers():
@@ -51,6 +50,7 @@ class CheckpointGuard(Hook):
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         # The running averages are pickled objects that torch's safe loading refuses; the log keeps them.
         checkpoint["meta"]["mmmeta"] = {"format": FORMAT, "settings": settings_of(runner.cfg)}
+        make_contiguous(checkpoint)
         hub = checkpoint["message_hub"]
         hub["log_scalars"] = {}
         hub["resumed_keys"] = {key: True for key in hub["runtime_info"]}
@@ -62,22 +62,31 @@ class CheckpointGuard(Hook):
 
 @HOOKS.register_module()
 class AutocastFeatures(Hook):
-    """Mixed precision for the backbone and neck during one `stage`, "train" or "test".
-
-    The heads get float32: NMS offsets boxes by class in their own type, which 16 bits cannot hold.
-    """
+    """Mixed precision during one `stage`, "train" or "test", in the type that this machine has."""
 
     def __init__(self, stage: str) -> None:
-        self.stage = stage
+        self.stage, self._during_iter = stage, ExitStack()
+
+    @property
+    def dtype(self) -> torch.dtype | None:
+        """Training in float16 needs a scaler. mmmeta's commands put one in this hook's place."""
+        return None if (self.stage, amp_dtype()) == ("train", torch.float16) else amp_dtype()
+
+    def before_train(self, runner: Runner) -> None:
+        if self.dtype is None:
+            note("This GPU has no bfloat16, so training is in float32. `mmmeta train` would use float16.")
 
     def _before_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, mode: str = "train"
     ) -> None:
-        if mode == self.stage:
-            autocast_features(bare_model(runner))
+        self._during_iter.close()
+        if mode == self.stage and (dtype := self.dtype):
+            self._during_iter.enter_context(
+                mixed_precision(bare_model(runner), dtype, get_device() == "cuda")
+            )
 
     def _after_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
-        vars(bare_model(runner)).pop("extract_feat", None)
+        self._during_iter.close()
 
 
 @HOOKS.register_module()
@@ -103,14 +112,3 @@ class CompileBackbone(Hook):
         if stage == self.stage:
             note("Compiling the backbone; the first steps take minutes.")
             compile_backbone(bare_model(runner).backbone)
-
-
-def autocast_features(model: BaseModel, dtype: torch.dtype | None = None) -> None:
-    extract = model.extract_feat
-
-    def extract_feat(*args: Any, **kwargs: Any) -> Any:
-        with torch.autocast(get_device(), dtype):
-            features = extract(*args, **kwargs)
-        return apply_to(features, torch.is_tensor, Tensor.float)
-
-    vars(model)["extract_feat"] = extract_feat

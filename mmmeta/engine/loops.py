@@ -1,23 +1,31 @@
 """MMEngine's training loops, made to resume exactly and to accumulate gradients."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import chain, repeat
 from typing import Any
 
 import torch
 from mmengine.config import Config
+from mmengine.hooks import CheckpointHook
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 
+from mmmeta.engine.checkpoints import SafeCheckpointHook
 from mmmeta.engine.configs import kind
-from mmmeta.engine.hooks import bare_model
 from mmmeta.engine.schedule import by_epoch
 from mmmeta.engine.seeded_batches import SeededBatches, seed_generators, seed_of
 from mmmeta.errors import UserError
 from mmmeta.registry import LOOPS
+from mmmeta.runtime.readings import LossWatch
+from mmmeta.runtime.runner import bare_model
 
-_WORKER_OPTIONS = ("num_workers", "prefetch_factor", "timeout", "multiprocessing_context")
-_MOST_SKIPPED_STEPS = 20
+_WORKER_OPTIONS = (
+    "num_workers",
+    "prefetch_factor",
+    "timeout",
+    "multiprocessing_context",
+    "persistent_workers",
+)
 
 
 def use_our_loop(cfg: Config) -> None:
@@ -44,24 +52,35 @@ class _Exact:
     ) -> None:
         workers = {key: value for key, value in dataloader.items() if key in _WORKER_OPTIONS}
         # MMEngine's loader is only asked for its parts, so it must start no workers.
-        idle = {
-            key: value for key, value in dataloader.items() if key not in (*workers, "persistent_workers")
-        }
+        idle = {key: value for key, value in dataloader.items() if key not in workers}
         super().__init__(runner, idle, **options)  # type: ignore[call-arg]
         if not len(self.dataloader):
             raise UserError("the training set gives no batch. Check the config's filter_cfg and batch size.")
-        self.batches = SeededBatches(self.dataloader, workers)
-        self.accumulate, self.skipped_steps = accumulate, 0
+        own_start = self.dataloader.worker_init_fn if dataloader.get("worker_init_fn") else None
+        self.batches = SeededBatches(self.dataloader, workers, own_start)
+        self.accumulate, self.loss_watch = accumulate, LossWatch()
 
     def step(self, index: int, batch: Any) -> None:
         runner = self.runner
         seed_generators(seed_of(runner.seed, runner.rank, self._iter), devices=True)
         runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
-        if self.accumulate == 1:
-            losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
-        else:
-            losses = self._accumulated_step(batch)
-        self._require_finite(losses)
+        try:
+            if self.accumulate == 1:
+                losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
+            else:
+                losses = self._accumulated_step(batch)
+        except Exception:  # as from a matcher that meets NaN: an earlier step may be the cause
+            self.loss_watch.check()
+            raise
+        scaler = getattr(runner.optim_wrapper, "loss_scaler", None)
+        self.loss_watch.add(self._iter + 1, losses, scaler is not None and scaler.is_enabled())
+        # Our own checkpoint hook checks before it saves.
+        saves_unasked = any(
+            isinstance(hook, CheckpointHook) and not isinstance(hook, SafeCheckpointHook)
+            for hook in runner.hooks
+        )
+        if saves_unasked or self._iter + 1 >= runner.max_iters:
+            self.loss_watch.check()
         runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=losses)
         self._iter += 1
 
@@ -72,29 +91,15 @@ class _Exact:
         for start in range(0, size, step):
             part = {key: values[start : start + step] for key, values in batch.items()}
             share = len(part["inputs"]) / size
-            with optimiser.optim_context(model):
-                loss, terms = bare.parse_losses(model(**bare.data_preprocessor(part, True), mode="loss"))
-            optimiser.backward(loss * share)
+            # Processes exchange their gradients once, in the last pass.
+            with model.no_sync() if hasattr(model, "no_sync") and start + step < size else nullcontext():
+                with optimiser.optim_context(model):
+                    loss, terms = bare.parse_losses(model(**bare.data_preprocessor(part, True), mode="loss"))
+                optimiser.backward(loss * share)
             means |= {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
         optimiser.step()
         optimiser.zero_grad()
         return means
-
-    def _require_finite(self, losses: dict[str, torch.Tensor]) -> None:
-        if "loss" not in losses or torch.isfinite(losses["loss"]):
-            self.skipped_steps = 0
-            return
-        self.skipped_steps += 1
-        scaler = getattr(self.runner.optim_wrapper, "loss_scaler", None)
-        if scaler is not None and scaler.is_enabled() and self.skipped_steps <= _MOST_SKIPPED_STEPS:
-            return  # the scaler has left the weights alone
-        terms = [name for name, value in losses.items() if name != "loss" and not torch.isfinite(value).all()]
-        raise UserError(
-            f"the loss is not finite at iteration {self._iter + 1}: {', '.join(terms or ['loss'])}. "
-            "Nothing was saved from that step. Lower the learning rate (--cfg-options "
-            "optim_wrapper.optimizer.lr=...) or leave out --amp, then --resume; `mmmeta inspect` checks "
-            "the labels."
-        )
 
 
 class _Skippable(chain[Any]):
@@ -107,7 +112,7 @@ class _Skippable(chain[Any]):
 @LOOPS.register_module()
 class IterLoop(_Exact, IterBasedTrainLoop):
     def run(self) -> Any:
-        with closing(self.batches.endless(self.runner, self._iter)) as batches:
+        with closing(self.batches), closing(self.batches.endless(self.runner, self._iter)) as batches:
             # MMEngine draws and discards one batch for each iteration that is already done.
             self.dataloader_iterator = _Skippable(repeat(None, self._iter), batches)
             return super().run()
@@ -118,6 +123,10 @@ class IterLoop(_Exact, IterBasedTrainLoop):
 
 @LOOPS.register_module()
 class EpochLoop(_Exact, EpochBasedTrainLoop):
+    def run(self) -> Any:
+        with closing(self.batches):
+            return super().run()
+
     def run_epoch(self) -> None:
         self.runner.call_hook("before_train_epoch")
         self.runner.model.train()

@@ -19,10 +19,11 @@ from mmmeta.engine.flags import Flags
 from mmmeta.engine.initial_weights import fetch_weights
 from mmmeta.engine.opening import open_run
 from mmmeta.engine.samples import prediction_in
-from mmmeta.engine.tuning import keep_channels_last
 from mmmeta.engine.whole_weights import fit_checkpoint, trained_on
 from mmmeta.errors import UserError
 from mmmeta.results import Result
+from mmmeta.runtime.layout import keep_channels_last
+from mmmeta.runtime.machine import fit_to_machine
 from mmmeta.weights.files import read_checkpoint
 
 SCORE_THRESHOLD = 0.3
@@ -38,7 +39,8 @@ def load(run: str | os.PathLike[str], checkpoint: str | os.PathLike[str] | None 
 class Predictor:
     """`classes` are the names, and `category_ids` the ids that the training data gave them."""
 
-    def __init__(self, cfg: Config) -> None:
+    def __init__(self, cfg: Config, device: str | None = None) -> None:
+        fit_to_machine(cfg)
         trained, dataset = trained_on(fetch_weights(cfg)), datasets(cfg.test_dataloader)[0]
         self._cfg = cfg
         with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
@@ -58,7 +60,7 @@ class Predictor:
             model.load_state_dict(checkpoint["state_dict"])
             self._pipeline = Compose([step for step in dataset.pipeline if not kind(step).startswith("Load")])
         keep_channels_last(model)
-        self.model = model.to(get_device()).eval()
+        self.model = model.to(device or get_device()).eval()
 
     def predict(
         self,

@@ -20,14 +20,23 @@ _DECISIVE = (
     "train_dataloader",
     "model",
 )
-_NO_EFFECT = ("init_cfg", "pretrained", "num_workers", "persistent_workers", "data_root", "layer_scale")
+_NO_EFFECT = (
+    "init_cfg",
+    "pretrained",
+    "num_workers",
+    "persistent_workers",
+    "pin_memory",
+    "data_root",
+    "layer_scale",
+)
+_FUSED = "optim_wrapper.optimizer.fused"  # the machine's choice, which format 1 may hold
 
 
 def follow_new_schedule(runner: Runner, checkpoint: dict[str, Any]) -> None:
     """MMEngine would restore the old schedule, and so train a lengthened run at its last rate, often 0."""
     schedulers, groups = runner.param_schedulers, checkpoint["optimizer"].get("param_groups", [])
     for old, new in zip(groups, getattr(runner.optim_wrapper, "param_groups", []), strict=False):
-        old.update({key: new[key] for key in ("weight_decay", "eps", "fused") if key in new})
+        old.update({key: new[key] for key in ("weight_decay", "eps", "fused", "foreach") if key in new})
     if not isinstance(schedulers, list):
         return
     saved, current = checkpoint["param_schedulers"], [scheduler.state_dict() for scheduler in schedulers]
@@ -67,7 +76,7 @@ def settings_of(cfg: Config) -> dict[str, str]:
             flat[key] = repr(list(value) if isinstance(value, tuple) else value)
 
     for key in _DECISIVE:
-        add(key, cfg.get(key))
+        add(key, getattr(cfg, "recipe", cfg).get(key))
     return flat
 
 
@@ -83,7 +92,7 @@ def prepare_resume(cfg: Config, meta: dict[str, Any]) -> None:
         if key == "mmmeta.data"
         else f"{key} {saved.get(key, 'unset')} -> {now.get(key, 'unset')}"
         for key in {**saved, **now}
-        if saved and saved.get(key) != now.get(key)
+        if saved and key != _FUSED and not key.endswith(_NO_EFFECT) and saved.get(key) != now.get(key)
     ]
     if (seed := meta.get("seed")) is not None:
         if (asked := (cfg.get("randomness") or {}).get("seed")) not in (None, seed):

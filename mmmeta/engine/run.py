@@ -3,7 +3,7 @@
 import io
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -26,10 +26,12 @@ from mmmeta.engine.opening import open_config, open_run
 from mmmeta.engine.report import Report
 from mmmeta.engine.resume import prepare_resume
 from mmmeta.engine.stopping import SaveOnSignal
-from mmmeta.engine.tuning import use_fused_optimiser
 from mmmeta.engine.whole_weights import trained_on
 from mmmeta.errors import UserError
 from mmmeta.log import note
+from mmmeta.runtime.machine import fit_to_machine
+from mmmeta.runtime.peers import all_or_none
+from mmmeta.runtime.runner import FittedRunner
 from mmmeta.saving import save_text
 
 
@@ -48,8 +50,9 @@ class _SaveConfig(Hook):
 
 
 def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]) -> Result:
-    with capture_host_output(show_note) as output:
+    with capture_host_output(show_note) as output, ExitStack() as job:
         cfg = open_config(find_config(config), flags, training=True)
+        job.enter_context(all_or_none())
         folder = Path(cfg.work_dir)
         require_data(cfg, ("train", "val"))
         last = _choose_start(cfg, folder, flags.resume or cfg.get("resume", False))
@@ -59,8 +62,8 @@ def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[
         )
         for line in found.all_notes():
             note(line)
-        for change in (use_our_loop, use_safe_checkpoints, use_fused_optimiser):
-            change(cfg)
+        use_our_loop(cfg)
+        use_safe_checkpoints(cfg)
         cfg.mmmeta = {"format": work_dir.FORMAT, "data": data_setup.fingerprint(found)}
         del found  # as large as the data set
         if last:
@@ -69,7 +72,7 @@ def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[
             if work_dir.last_checkpoint(folder) != last:
                 raise UserError(f"another run has just written to {folder}. Choose another --work-dir.")
             report = Report()
-            runner = _build_runner(cfg, folder, [_SaveConfig(), report, *hooks, stopper], output)
+            runner = _build_runner(cfg, flags, folder, [_SaveConfig(), report, *hooks, stopper], output)
             runner.train()
             if report.metrics is None and runner.val_loop is not None:  # resumed at its end
                 runner.val_loop.run()
@@ -79,14 +82,16 @@ def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[
 def evaluate(
     run: str, checkpoint: str | None, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]
 ) -> Result:
-    with capture_host_output(show_note) as output:
+    with capture_host_output(show_note) as output, ExitStack() as job:
         cfg = open_run(run, checkpoint, flags)
+        job.enter_context(all_or_none())
         for line in data_setup.fit_to_data(
             cfg, ("test",), flags.classes, trained_on(fetch_weights(cfg))
         ).all_notes():
             note(line)
         folder, report = Path(cfg.work_dir), Report()
-        runner = _build_runner(cfg, folder / "test", [report, *hooks], output)
+        runner = _build_runner(cfg, flags, folder / "test", [report, *hooks], output)
+        runner.largest_evaluation_batch = flags.batch_size or runner.largest_evaluation_batch
         runner.test()
         return _finish(runner, folder, report)
 
@@ -105,15 +110,19 @@ def _choose_start(cfg: Config, folder: Path, resume: bool) -> Path | None:
     return checkpoint
 
 
-def _build_runner(cfg: Config, folder: Path, hooks: Sequence[Hook], output: HostOutput) -> Runner:
+def _build_runner(
+    cfg: Config, flags: Flags, folder: Path, hooks: Sequence[Hook], output: HostOutput
+) -> FittedRunner:
     work_dir.create(folder)
     final = RunConfig(cfg.to_dict(), filename=work_dir.CONFIG, cfg_text=" ")
     final.work_dir = str(folder)
     # MMEngine keeps one logger, scope, visualizer and message hub for each name, in the whole process.
     final.experiment_name = f"run_{uuid.uuid4().hex[:8]}"
     (final.get("visualizer") or {}).pop("name", None)  # it then takes that one
+    fitted = final.for_fitting()
+    fit_to_machine(fitted, flags.cfg_options)
     with redirect_stdout(io.StringIO()):  # all that the new logger prints is in its file too
-        runner = Runner.from_cfg(final)
+        runner: Any = FittedRunner.from_cfg(fitted)
     output.attach(runner.logger)
     for hook in hooks:
         runner.register_hook(hook)

@@ -4,7 +4,8 @@ import os
 import random
 import signal
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 import torch
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader, Dataset
+
+WorkerStart = Callable[[int], None]
 
 
 def seed_of(*place: int) -> int:
@@ -38,8 +41,18 @@ class _Seeded(Dataset):
 class SeededBatches:
     """Resuming skips indices, so it reads no old image."""
 
-    def __init__(self, template: DataLoader, worker_options: dict[str, Any]) -> None:
-        self.template, self.worker_options = template, worker_options
+    def __init__(self, template: Any, worker_options: dict[str, Any], own_start: WorkerStart | None) -> None:
+        self.template, self.worker_options, self.own_start = template, worker_options, own_start
+        self.keys: Iterator[list[tuple[int, int]]] = iter(())
+        # A hook that changes the pipeline restarts lasting workers by clearing the template's `_iterator`.
+        vars(template)["persistent_workers"] = bool(worker_options.get("persistent_workers"))
+
+    def __iter__(self) -> Iterator[list[tuple[int, int]]]:
+        """As the batch sampler of a loader that outlasts an epoch."""
+        return self.keys
+
+    def close(self) -> None:
+        self.template._iterator = None
 
     def epoch(self, runner: Runner, first_iter: int, skip: int) -> Generator[Any, None, None]:
         return self._load(runner, islice(self._indices(runner.epoch), skip, None), first_iter)
@@ -57,21 +70,29 @@ class SeededBatches:
     def _load(
         self, runner: Runner, indices: Iterable[list[int]], first_iter: int
     ) -> Generator[Any, None, None]:
-        keys = (
+        self.keys = (
             [(index, seed_of(runner.seed, runner.rank, step, 1 + place)) for place, index in enumerate(batch)]
             for step, batch in enumerate(indices, first_iter)
         )
-        yield from DataLoader(
-            _Seeded(self.template.dataset),
-            batch_sampler=keys,
-            collate_fn=self.template.collate_fn,
-            pin_memory=self.template.pin_memory,
-            worker_init_fn=outlive_signals,
-            **self.worker_options,
-        )
+        if self.template._iterator is None:
+            self.template._iterator = DataLoader(
+                _Seeded(self.template.dataset),
+                batch_sampler=self,
+                collate_fn=self.template.collate_fn,
+                pin_memory=self.template.pin_memory,
+                worker_init_fn=partial(start_worker, self.own_start),
+                **self.worker_options,
+            )
+        yield from self.template._iterator
 
 
-def outlive_signals(worker: int) -> None:
+def start_worker(own_start: WorkerStart | None, worker: int) -> None:
+    _outlive_signals()
+    if own_start is not None:
+        own_start(worker)
+
+
+def _outlive_signals() -> None:
     """A terminal or a scheduler signals every process. Workers must serve on until the trainer has saved."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if not hasattr(signal, "sigwaitinfo"):

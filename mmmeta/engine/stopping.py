@@ -2,15 +2,18 @@
 
 import signal
 import threading
+from functools import partial
 from typing import Any
 
 import torch
-from mmengine.dist import all_reduce
+from mmengine.dist import all_reduce, get_backend
 from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
 from mmmeta.engine.checkpoints import SafeCheckpointHook
-from mmmeta.engine.seeded_batches import outlive_signals
+from mmmeta.engine.seeded_batches import start_worker
+
+_STEPS_BETWEEN_POLLS = 10
 
 
 class Stopped(BaseException):
@@ -46,7 +49,8 @@ class SaveOnSignal(Hook):
             number: signal.signal(number, self._receive) for number in (signal.SIGINT, signal.SIGTERM)
         }
         if runner.val_loop is not None:
-            runner.val_dataloader.worker_init_fn = outlive_signals
+            loader = runner.val_dataloader
+            loader.worker_init_fn = partial(start_worker, loader.worker_init_fn)
 
     def _receive(self, number: int, frame: object) -> None:
         if self.received == number == signal.SIGINT:
@@ -54,7 +58,9 @@ class SaveOnSignal(Hook):
         self.received = number
 
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
-        self._stop_if_asked(runner, runner.iter + 1)
+        # Processes on GPUs agree through those, and so wait for them.
+        if get_backend() != "nccl" or self.every_n_train_iters(runner, _STEPS_BETWEEN_POLLS):
+            self._stop_if_asked(runner, runner.iter + 1)
 
     def after_val_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         # While an average of the weights stands in for them, a checkpoint would swap the two.
@@ -64,8 +70,10 @@ class SaveOnSignal(Hook):
     def _stop_if_asked(self, runner: Runner, iters: int) -> None:
         if self.saver is None:
             return
-        received = torch.tensor([self.received])
-        all_reduce(received, "max")  # every process stops at the same step
+        received = self.received
+        if runner.distributed:  # every process stops at the same step
+            all_reduce(agreed := torch.tensor([received]), "max")
+            received = agreed.tolist()[0]
         if received:
             self.saver.save_iteration(runner, iters)
-            raise Stopped(int(received), iters, runner.work_dir)
+            raise Stopped(received, iters, runner.work_dir)

@@ -22,10 +22,19 @@ threads = lambda: [path.read_text() for path in pathlib.Path("/proc/self/task").
 atexit.register(lambda: print(f"gloo threads at exit: {sum('gloo' in name for name in threads())}"))
 from mmmeta.cli import main
 from mmmeta.cli.reporter import Reporter
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 Reporter.after_train = lambda self, runner: torch.save(
     runner.model.module.state_dict(), f"{runner.work_dir}-rank{runner.rank}.pt"
 )
+
+
+def exchange(_, bucket):
+    os.write(1, b"gradients exchanged\\n" * bucket.is_last())
+    return allreduce_hook(None, bucket)
+
+
+Reporter.before_run = lambda self, runner: runner.model.register_comm_hook(None, exchange)
 written, writing = [], os.O_WRONLY | os.O_RDWR
 sys.addaudithook(lambda event, args: event == "open" and args[2] & writing and written.append(str(args[0])))
 for arguments in json.loads(sys.argv[1]):
@@ -59,6 +68,8 @@ def test_every_head_trains_and_scores_as_in_one_process(trained):
     Path("driver.py").write_text(DRIVER)
     result = run_python(*torchrun("driver.py", json.dumps(list(runs.values()))))
     assert result.stdout.count("x 2 processes") == 3
+    # Runs x steps x processes, however many passes a step has.
+    assert result.stdout.count("gradients exchanged") == 3 * 2 * 2
     assert result.stdout.count("gloo threads at exit: 0") == 2
     for head in runs:
         saved = weights_in(f"{head}/iter_2.pth")
@@ -108,3 +119,36 @@ def test_under_slurm_a_dead_rank_ends_the_job(coco):
             rank.kill()
             rank.wait()
     assert ranks[0].returncode == 1 and "another process of this job has ended" in errors
+
+
+# Its process lingers after the error, as one does whose NCCL is stuck, so no connection closes.
+FAILING = """
+import os, sys, time
+from mmmeta import UserError
+from mmmeta.cli import main
+from mmmeta.cli.reporter import Reporter
+
+
+def fail(self, runner, **_):
+    if runner.rank == 1 and runner.iter == 2:
+        raise UserError("a bad image")
+
+
+Reporter.before_train_iter = fail
+main(["train", *sys.argv[1:]])
+time.sleep(600)
+"""
+
+
+def test_an_error_on_one_process_ends_the_others(coco):
+    env = dict(os.environ, WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
+    command = [sys.executable, "-c", FAILING, *toy_arguments("retinanet_poolformer_s12", coco, "--iters", 9)]
+    pipes = dict(stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    ranks = [subprocess.Popen(command, env=dict(env, RANK=n, LOCAL_RANK=n), **pipes) for n in "01"]
+    try:
+        errors = ranks[0].communicate(timeout=180)[1]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert ranks[0].returncode == 1 and "another process of this job has ended" in errors
+    assert "a bad image" in ranks[1].communicate()[1]

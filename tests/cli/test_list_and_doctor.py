@@ -1,5 +1,7 @@
 import sys
 
+import torch
+
 from mmmeta.cli import main
 from mmmeta.engine.configs import shipped_configs
 from mmmeta.models.variants import BACKBONES
@@ -13,6 +15,7 @@ def test_list_names_every_config_and_backbone(capsys):
 
 def test_doctor_passes_here_and_names_a_missing_package(capsys, monkeypatch):
     assert main(["doctor"]) == 0
+    assert ("Triton kernels" if torch.cuda.is_available() else "fused torch ops") in capsys.readouterr().out
     monkeypatch.setitem(sys.modules, "mmseg", None)
     assert main(["doctor"]) == 1
     assert "not working: mmseg" in capsys.readouterr().err

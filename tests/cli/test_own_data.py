@@ -104,7 +104,7 @@ def test_polygons_stay_polygons_unless_that_would_lose_an_object(coco, run_lengt
         dataset = DATASETS.build(cfg.train_dataloader.dataset)
         found = [dataset[index]["data_samples"].gt_instances for index in range(len(dataset))]
     assert sum(map(len, found)) == objects
-    assert type(found[0].masks).__name__ == ("BitmapMasks" if run_length else "PolygonMasks")
+    assert type(found[0].masks).__name__ == ("BoxedMasks" if run_length else "PolygonMasks")
 
 
 def test_a_name_that_the_console_cannot_spell_is_escaped(tmp_path):

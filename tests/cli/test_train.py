@@ -10,6 +10,7 @@ from mmengine.config import Config
 from support import (
     ROOT,
     SLIM,
+    logged,
     metrics_in,
     quick_train,
     quick_train_arguments,
@@ -138,9 +139,21 @@ def test_amp_gives_the_backbone_16_bits_and_the_heads_32(coco, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("head", SLIM)
-def test_amp_on_a_gpu(head, coco, ade):
-    assert toy_train(f"{head}_poolformer_s12", ade if head == "fpn" else coco, "--amp") == 0
-    assert "loss_scaler" in torch.load("run/iter_2.pth")["optimizer"]
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_amp_on_a_gpu_follows_float32(head, dtype, coco, ade, monkeypatch, capsys):
+    if dtype == torch.bfloat16 and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs bfloat16")
+    monkeypatch.setattr("mmmeta.runtime.precision.is_ampere_or_later", lambda _: dtype == torch.bfloat16)
+    config, data = f"{head}_poolformer_s12", ade if head == "fpn" else coco
+    options = ["optim_wrapper.optimizer.lr=5e-4", "log_processor.window_size=10"]
+    assert toy_train(config, data, "--iters", 60, "--amp", options=options) == 0
+    assert f"Triton kernels; {str(dtype).removeprefix('torch.')}" in capsys.readouterr().out
+    plain = [*options, "model.backbone.fused=False"]
+    assert toy_train(config, data, "--iters", 60, "--work-dir", "plain", options=plain) == 0
+    ours, wanted = logged("run"), logged("plain")
+    assert ours[0] == pytest.approx(wanted[0], rel=0.03) and ours[-1] == pytest.approx(wanted[-1], rel=0.2)
+    assert ours[-1] < 0.9 * ours[0]
+    assert ("loss_scaler" in torch.load("run/iter_60.pth")["optimizer"]) == (dtype == torch.float16)
 
 
 def test_odd_names_stay_text_and_other_classes_are_refused(tmp_path, coco, capsys):

@@ -60,7 +60,7 @@ def export(graph: Graph, out: Path, metadata: Mapping[str, Any], files: Sequence
     import onnx
     import onnxruntime
 
-    graph = graph.cpu().eval()
+    graph = graph.eval()
     images = _images(files, metadata.get("resize", {}))
     first, traced = next(iter(images.values())), io.BytesIO()
     axes = {"image": {2: "height", 3: "width"}, **graph.outputs}

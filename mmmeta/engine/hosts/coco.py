@@ -3,12 +3,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet import datasets, evaluation
 from mmdet.datasets.api_wrappers import COCO
+from mmengine.logging import MMLogger
 
 from mmmeta.data.coco import load_coco
 from mmmeta.data.description import Split
 from mmmeta.engine.hosts.images import with_our_loader
+from mmmeta.hosts import coco_scores
+from mmmeta.hosts.masks import LoadBoxedMasks
 from mmmeta.log import note
 
 
@@ -20,12 +24,23 @@ class _Annotations(COCO):
         self.img_ann_map, self.cat_img_map = self.imgToAnns, self.catToImgs
 
 
+def _with_boxed_masks(step: Any) -> Any:
+    if (
+        isinstance(step, dict)
+        and step.get("with_mask")
+        and step["type"] in ("LoadAnnotations", "mmdet.LoadAnnotations")
+    ):
+        return LoadBoxedMasks(**{key: value for key, value in step.items() if key not in ("type", "_scope_")})
+    return step
+
+
 class CocoDataset(datasets.CocoDataset):
     def __init__(
         self, pipeline: list[Any], part: str | None = None, as_stored: bool = False, **options: Any
     ) -> None:
         self.part, self.as_stored = part, as_stored
-        super().__init__(pipeline=with_our_loader(pipeline, as_stored), **options)
+        steps = [_with_boxed_masks(step) for step in pipeline]
+        super().__init__(pipeline=with_our_loader(steps, as_stored), **options)
 
     def COCOAPI(self, path: str) -> _Annotations:
         return _Annotations(
@@ -57,11 +72,18 @@ class CocoMetric(evaluation.CocoMetric):
         tasks, classwise, classes = self.metrics, self.classwise, self.dataset_meta["classes"]
         if not self.format_only and not any(len(prediction["scores"]) for _, prediction in results):
             note("The model detected nothing, so every AP is 0.")
-            items = self.metric_items or ("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l")
+            items = self.metric_items or coco_scores.ITEMS
             self.per_class = {f"{task} AP": [0.0] * len(classes) for task in tasks}
             return {f"{task}_{item}": 0.0 for task in tasks if task in ("bbox", "segm") for item in items}
         scores: dict[str, float] = {}
-        for task in tasks:  # one at a time, since mmdet gives every task's class scores the same keys
+        quick = [task for task in tasks if self._suits_hotcoco(task, results[0][1])]
+        for task in quick:
+            scores |= self._score_quickly(task, [prediction for _, prediction in results])
+        if quick and self.outfile_prefix:
+            self.cat_ids = list(range(1, len(classes) + 1))
+            self.results2json([prediction for _, prediction in results], self.outfile_prefix)
+        # One at a time, since mmdet gives every task's class scores the same keys.
+        for task in (task for task in tasks if task not in quick):
             self.metrics, self.classwise = [task], True
             scores |= super().compute_metrics(results)
             take = scores.__getitem__ if classwise else scores.pop
@@ -71,6 +93,30 @@ class CocoMetric(evaluation.CocoMetric):
         if self.outfile_prefix and self.split:
             self._restore_own_ids()
         return scores
+
+    def _suits_hotcoco(self, task: str, prediction: dict[str, Any]) -> bool:
+        caps = list(self.proposal_nums)
+        return (
+            (task == "bbox" or (task == "segm" and "masks" in prediction))
+            and self.split is not None
+            and not self.format_only
+            and set(self.metric_items or ()) <= set(coco_scores.ITEMS)
+            and len(caps) == 3
+            and caps == sorted(set(caps))
+            and 100 in caps
+        )
+
+    def _score_quickly(self, task: str, predictions: list[Any]) -> dict[str, float]:
+        found = coco_scores.score(
+            self._coco_api.dataset, predictions, task, self.iou_thrs, self.proposal_nums
+        )
+        MMLogger.get_current_instance().info(f"COCO's scores for {task}:\n{found.table}")
+        # NumPy's rounding, as in mmdet.
+        self.per_class[f"{task} AP"] = by_class = np.round(found.by_class, 3).tolist()
+        names = [f"{name}_precision" for name in self.dataset_meta["classes"]] if self.classwise else []
+        items = self.metric_items or coco_scores.ITEMS
+        overall = {f"{task}_{item}": float(np.round(found.overall[item], 3)) for item in items}
+        return dict(zip(names, by_class, strict=False)) | overall
 
     def _restore_own_ids(self) -> None:
         for path in map(Path, self.written):

@@ -1,0 +1,48 @@
+"""Fault: mmcv's `batched_nms` moves classes apart in the boxes' own type, which 16 bits cannot hold."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import wraps
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mmmeta.compat.import_hooks import around_import
+from mmmeta.ops.precision import widened
+
+_MODULE = "mmcv.ops.nms"
+
+
+def _repair(module: ModuleType) -> None:
+    original = module.batched_nms
+
+    @wraps(original)
+    def batched_nms(boxes: Tensor, scores: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        if boxes.element_size() > 2:
+            return original(boxes, scores, *args, **kwargs)
+        found, kept = original(widened(boxes), widened(scores), *args, **kwargs)
+        return found.to(torch.promote_types(boxes.dtype, scores.dtype)), kept
+
+    # Where mmmeta came second, the hosts have taken the function by name already.
+    for name, user in list(sys.modules.items()):
+        if (
+            name.startswith(("mmcv.", "mmdet."))
+            and getattr(user, "__dict__", {}).get("batched_nms") is original
+        ):
+            vars(user)["batched_nms"] = batched_nms
+
+
+@contextmanager
+def _after_import(module: ModuleType) -> Iterator[None]:
+    yield
+    _repair(module)
+
+
+def install() -> None:
+    if _MODULE in sys.modules:
+        _repair(sys.modules[_MODULE])
+    else:
+        around_import(_MODULE, _after_import)
