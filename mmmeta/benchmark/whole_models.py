@@ -132,6 +132,6 @@ def _variant(cfg: Config, fused: bool, settings: Settings) -> Config:
     for split, loader in () if fused else loaders(variant).items():
         loader.pin_memory = cfg[f"{split}_dataloader"].get("pin_memory", False)
         for step in walk(loader):
-            if kind(step) == "LoadAnnotations" and step.get("with_mask"):
-                step.type = TRANSFORMS.get("mmdet.LoadAnnotations")  # by name, our data set would replace it
+            if cfg.get("default_scope") == "mmdet" and kind(step) in ("LoadAnnotations", "PackDetInputs"):
+                step.type = TRANSFORMS.get(f"mmdet.{kind(step)}")  # by name, our data set would replace it
     return variant

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cv2
+import hotcoco
 import mmcv
 import numpy as np
 import torch
 from mmcv.ops import roi_align
 from mmdet.datasets.transforms import LoadAnnotations
 from mmdet.structures.mask import BitmapMasks
+from pycocotools.mask import frPyObjects, merge
 from torch import Tensor
 from torch.nn.modules.utils import _pair
 
@@ -111,11 +113,19 @@ class BoxedMasks(BitmapMasks):
 
 
 def cut_out(mask: np.ndarray) -> Patch:
-    top, left, height, width = cv2.boundingRect(mask.T)  # pycocotools stores a mask by columns
+    top, left, height, width = cv2.boundingRect(mask.T)  # COCO stores a mask by columns
     return Patch(top, left, mask[top : top + height, left : left + width].copy())
 
 
 class LoadBoxedMasks(LoadAnnotations):
+    def _poly2mask(self, outline: Any, height: int, width: int) -> np.ndarray:
+        """pycocotools draws the outline, as in mmdet. hotcoco unpacks the runs 25 times as fast."""
+        if isinstance(outline, list):
+            outline = merge(frPyObjects(outline, height, width))
+        elif isinstance(outline["counts"], list):
+            outline = frPyObjects(outline, height, width)
+        return hotcoco.mask.decode(outline)
+
     def _load_masks(self, results: dict[str, Any]) -> None:
         if not self.poly2mask:
             return super()._load_masks(results)

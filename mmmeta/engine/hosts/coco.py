@@ -13,6 +13,7 @@ from mmmeta.data.description import Split
 from mmmeta.engine.hosts.images import with_our_loader
 from mmmeta.hosts import coco_scores
 from mmmeta.hosts.masks import LoadBoxedMasks
+from mmmeta.hosts.packing import PackPlanes
 from mmmeta.log import note
 
 
@@ -24,13 +25,12 @@ class _Annotations(COCO):
         self.img_ann_map, self.cat_img_map = self.imgToAnns, self.catToImgs
 
 
-def _with_boxed_masks(step: Any) -> Any:
-    if (
-        isinstance(step, dict)
-        and step.get("with_mask")
-        and step["type"] in ("LoadAnnotations", "mmdet.LoadAnnotations")
-    ):
-        return LoadBoxedMasks(**{key: value for key, value in step.items() if key not in ("type", "_scope_")})
+def _quicker(step: Any) -> Any:
+    """The same step, where we have a quicker class for it."""
+    name = str(step.get("type")).removeprefix("mmdet.") if isinstance(step, dict) else None
+    if name == "PackDetInputs" or (name == "LoadAnnotations" and step.get("with_mask")):
+        options = {key: value for key, value in step.items() if key not in ("type", "_scope_")}
+        return (PackPlanes if name == "PackDetInputs" else LoadBoxedMasks)(**options)
     return step
 
 
@@ -39,7 +39,7 @@ class CocoDataset(datasets.CocoDataset):
         self, pipeline: list[Any], part: str | None = None, as_stored: bool = False, **options: Any
     ) -> None:
         self.part, self.as_stored = part, as_stored
-        steps = [_with_boxed_masks(step) for step in pipeline]
+        steps = [_quicker(step) for step in pipeline]
         super().__init__(pipeline=with_our_loader(steps, as_stored), **options)
 
     def COCOAPI(self, path: str) -> _Annotations:
