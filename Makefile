@@ -35,9 +35,10 @@ $(COMPILED)/installed: setup.py
 	touch $@
 
 test-compiled: $(COMPILED)/installed
-	$(COMPILED)/bin/python -m pytest tests/compat tests/engine/test_swap.py tests/cli/test_train.py
+	$(COMPILED)/bin/python -m pytest tests/compat tests/config/test_swap.py tests/training/test_train.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache

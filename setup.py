@@ -55,6 +55,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "mypy",
+            "import-linter>=2.6",
             "hypothesis",
             "tensorboard",
             "timm",

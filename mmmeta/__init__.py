@@ -1,12 +1,17 @@
 """PoolFormer, ShiftViT and the other MetaFormers as backbones for MMDetection and MMSegmentation."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from mmmeta import compat
-from mmmeta.engine.predictor import Predictor, load
-from mmmeta.engine.swap import swap_backbone
 from mmmeta.errors import UserError
-from mmmeta.models import MetaFormer, PoolFormer, ShiftViT
-from mmmeta.results import Classification, Detections, Segmentation
 from mmmeta.version import __version__
+
+if TYPE_CHECKING:
+    from mmmeta.config.swap import swap_backbone
+    from mmmeta.inference.predictor import Predictor, load
+    from mmmeta.models import MetaFormer, PoolFormer, ShiftViT
+    from mmmeta.results import Classification, Detections, Segmentation
 
 __all__ = [
     "Classification",
@@ -21,5 +26,24 @@ __all__ = [
     "load",
     "swap_backbone",
 ]
+
+# Each is imported at its first use, so that `import mmmeta` needs not even torch.
+_HOMES = {
+    "swap_backbone": "config.swap",
+    **dict.fromkeys(("Predictor", "load"), "inference.predictor"),
+    **dict.fromkeys(("MetaFormer", "PoolFormer", "ShiftViT"), "models"),
+    **dict.fromkeys(("Classification", "Detections", "Segmentation"), "results"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mmmeta' has no attribute {name!r}")
+    return getattr(import_module(f"mmmeta.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
+
 
 compat.install()

@@ -1,7 +1,9 @@
-"""The error for mistakes that the user can put right, and the warning for lost speed."""
+"""What mmmeta raises, and helpers for its messages."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+LOST_PEER = "another process of this job has ended. See its message, then continue with --resume."
 
 
 class UserError(ValueError):
@@ -21,3 +23,13 @@ def suggestion(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
 def first_few(items: Sequence[object], limit: int = 3) -> str:
     shown = ", ".join(map(str, items[:limit]))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+class Stopped(BaseException):
+    """A signal ended the run, after it had saved."""
+
+    def __init__(self, signal_number: int, iters: int, folder: str) -> None:
+        super().__init__(
+            f"Stopped after iteration {iters}, saved in {folder}. Continue: the same command with --resume"
+        )
+        self.exit_status = 128 + signal_number

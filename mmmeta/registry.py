@@ -7,12 +7,11 @@ import mmengine.registry as root
 from mmengine.registry import Registry
 
 MODELS = Registry("model", parent=root.MODELS, scope="mmmeta", locations=["mmmeta.models"])
-HOOKS = Registry(
-    "hook", parent=root.HOOKS, scope="mmmeta", locations=["mmmeta.engine.hooks", "mmmeta.engine.checkpoints"]
-)
-LOOPS = Registry("loop", parent=root.LOOPS, scope="mmmeta", locations=["mmmeta.engine.loops"])
-DATASETS = Registry("dataset", parent=root.DATASETS, scope="mmmeta", locations=["mmmeta.engine.hosts"])
-METRICS = Registry("metric", parent=root.METRICS, scope="mmmeta", locations=["mmmeta.engine.hosts"])
+_HOOK_FILES = ["mmmeta.runtime.hooks", "mmmeta.training.guard", "mmmeta.training.checkpoints"]
+HOOKS = Registry("hook", parent=root.HOOKS, scope="mmmeta", locations=_HOOK_FILES)
+LOOPS = Registry("loop", parent=root.LOOPS, scope="mmmeta", locations=["mmmeta.training.loops"])
+DATASETS = Registry("dataset", parent=root.DATASETS, scope="mmmeta", locations=["mmmeta.hosts"])
+METRICS = Registry("metric", parent=root.METRICS, scope="mmmeta", locations=["mmmeta.hosts"])
 
 
 class Lazy:
@@ -22,7 +21,7 @@ class Lazy:
         self.module, self.__name__ = module, name
 
     def load(self) -> type:
-        return getattr(import_module(f"mmmeta.engine.hosts.{self.module}"), self.__name__)
+        return getattr(import_module(f"mmmeta.hosts.{self.module}"), self.__name__)
 
     def __call__(self, **options: Any) -> Any:
         return self.load()(**options)

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+SCORE_THRESHOLD = 0.3
+
 _TILE = (480, 360)
 
 

@@ -16,8 +16,8 @@ from support import toy_train, write_coco
 
 from mmmeta.cli import main
 from mmmeta.cli.progress import Progress
-from mmmeta.data.coco import describe_coco
 from mmmeta.data.description import Split
+from mmmeta.data.objects import describe_objects
 
 
 def copies(photo: Path, folder: Path, count: int) -> list[str]:
@@ -41,10 +41,10 @@ def reading(photo: Path, count: int) -> None:
     )
     del images, objects
     start = time.perf_counter()
-    describe_coco([split])
+    describe_objects([split])
     seconds = time.perf_counter() - start
     tracemalloc.start()
-    describe_coco([split])
+    describe_objects([split])
     print(
         f"reading {count:,} images: {seconds:.1f} s, peak {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
     )

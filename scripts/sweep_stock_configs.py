@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import write_ade, write_coco
 
 from mmmeta.cli import main
+from mmmeta.cli.failures import explain
 
 # Where a family has a choice, the plainest config for COCO or ADE20K whose backbone has four strides.
 PREFERRED = ("coco", "ade20k", "r18", "r50", "fpn", "1x")
@@ -65,6 +66,7 @@ def attempt(config: str, data: Path, size: int = 128) -> str:
                 [
                     "train",
                     config,
+                    "--debug",
                     *flags.split(),
                     "--data",
                     str(data),
@@ -75,6 +77,8 @@ def attempt(config: str, data: Path, size: int = 128) -> str:
                 ]
             )
         except Exception as error:
+            if message := explain(error):
+                return message
             if size < 320 and re.search("k out of range|Kernel size can't", str(error)):  # too small a map
                 return attempt(config, data, 320)
             place = traceback.extract_tb(error.__traceback__)[-1]

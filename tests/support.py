@@ -12,8 +12,10 @@ from mmengine.registry import MODELS
 from PIL import Image
 
 from mmmeta.cli import main
-from mmmeta.engine.configs import find_config, read_config
-from mmmeta.engine.flags import Flags, apply_flags
+from mmmeta.config.data_fit import describe_data
+from mmmeta.config.flags import Flags, set_recipe, set_sources
+from mmmeta.config.reading import find_config, read_config
+from mmmeta.runtime import launching
 
 ROOT = Path(__file__).parents[1]
 
@@ -111,9 +113,11 @@ def logged(folder, key="loss"):
     return [record[key] for record in map(json.loads, lines) if key in record]
 
 
-def configured(name, training=True, **flags):
-    cfg = read_config(find_config(str(name)))
-    apply_flags(cfg, Flags(**flags), training)
+def configured(name, **flags):
+    cfg, flags = read_config(find_config(str(name))), Flags(**flags)
+    launching.start(cfg, flags)
+    set_sources(cfg, flags)
+    set_recipe(cfg, flags, lambda: describe_data(cfg, ("train", "val")))
     return cfg
 
 

@@ -14,7 +14,7 @@ from support import ROOT, metrics_in, run_python
 
 import mmmeta
 from mmmeta.cli import COMMANDS, build_parser, main
-from mmmeta.engine.configs import shipped_configs
+from mmmeta.config.reading import shipped_configs
 from mmmeta.models.arch import OPTIONS
 from mmmeta.models.backbones import SKELETON_OPTIONS
 from mmmeta.models.variants import BACKBONES

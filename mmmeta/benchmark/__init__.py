@@ -1,1 +1,30 @@
 """Speed and memory, side by side with peers in one run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mmmeta.benchmark import backbones, whole_models
+from mmmeta.benchmark.comparison import Settings
+from mmmeta.config.flags import Flags
+from mmmeta.errors import UserError
+from mmmeta.models.variants import BACKBONES
+from mmmeta.runtime.launching import require_compiler
+
+
+def choose(model: str, flags: Flags, settings: Settings, counts: bool, scaling: bool) -> Iterator[Any]:
+    """`model` is a backbone's name or a config. Each comparison is made as it is asked for."""
+    if counts and (flags.compile or scaling):
+        raise UserError("--counts measures no time, so it takes neither --compile nor --scaling.")
+    if flags.compile:
+        require_compiler()
+    if model in BACKBONES:
+        if flags.data:
+            raise UserError("--data needs a config; a backbone alone is measured on noise.")
+        measure: Any = backbones.counts if counts else backbones.scaling if scaling else backbones.speed
+        return measure(model, flags.size, flags.batch_size, settings)
+    if scaling:
+        raise UserError(f"--scaling needs a backbone's name, not {model}. See `mmmeta list`.")
+    cfg = whole_models.open_model(model, replace(flags, amp=False))
+    measure = whole_models.counts if counts else whole_models.speed
+    return measure(cfg, flags.size, flags.batch_size, flags.data is not None, settings)

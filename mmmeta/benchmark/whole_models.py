@@ -9,6 +9,7 @@ from itertools import chain, repeat
 
 import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS, TRANSFORMS, DefaultScope
@@ -18,14 +19,19 @@ from mmmeta.benchmark.comparison import OURS, PLAIN, Comparison, Settings, compa
 from mmmeta.benchmark.counts import Counted, CountRow, outside_the_backbone
 from mmmeta.benchmark.generated import generated_batch
 from mmmeta.benchmark.measure import now
-from mmmeta.engine import data_setup
-from mmmeta.engine.compiling import compile_backbone
-from mmmeta.engine.configs import has_our_backbone, is_classifier, kind, loaders, walk
-from mmmeta.errors import UserError
+from mmmeta.config.data_fit import describe_data, fit_to_data
+from mmmeta.config.flags import Flags, set_recipe, set_sources
+from mmmeta.config.reading import find_config, has_our_backbone, read_config, shipped_configs
+from mmmeta.data.description import Description
+from mmmeta.errors import UserError, suggestion
+from mmmeta.hosts.nodes import kind, loaders, walk
+from mmmeta.models.variants import BACKBONES
+from mmmeta.runtime.compiling import compile_backbone
 from mmmeta.runtime.machine import fit_to_machine
 from mmmeta.runtime.optimising import hasten
 from mmmeta.runtime.precision import mixed_precision
 from mmmeta.runtime.runner import fit_model
+from mmmeta.tasks import task_of
 
 _CLASSIFIED_ON_A_CPU = 8  # images; the recipes' 128 would take a quarter of an hour
 
@@ -110,12 +116,25 @@ def counts(
     yield Counted(f"a training step outside the backbone, batch {cfg.train_dataloader.batch_size}", rows)
 
 
+def open_model(name: str, flags: Flags) -> Config:
+    if get_device() not in ("cpu", "cuda"):
+        raise UserError(f"benchmark measures a config on a CPU or an NVIDIA GPU, not on {get_device()}.")
+    if name.isidentifier() and name not in shipped_configs():
+        nearest = suggestion(name, [*BACKBONES, *shipped_configs()])
+        raise UserError(f"{name} is neither a backbone nor a config.{nearest} See `mmmeta list`.")
+    cfg = read_config(find_config(name))
+    cfg.launcher = "none"
+    set_sources(cfg, flags)
+    set_recipe(cfg, flags, Description)  # none of a benchmark's flags needs the data
+    return cfg
+
+
 def _fit(cfg: Config, batch_size: int | None, real_data: bool, settings: Settings) -> None:
     if not has_our_backbone(cfg):
         raise UserError("this config has none of mmmeta's backbones, so there is nothing to compare.")
     if real_data:
-        data_setup.fit_to_data(cfg, ("train", "val"))
-    for loader in loaders(cfg).values() if is_classifier(cfg) else ():
+        fit_to_data(cfg, describe_data(cfg, ("train", "val")))
+    for loader in loaders(cfg).values() if task_of(cfg).one_size else ():
         loader.batch_size = batch_size or (loader.batch_size if settings.on_gpu else _CLASSIFIED_ON_A_CPU)
 
 

@@ -1,15 +1,17 @@
-"""The `mmmeta` command. Each subcommand is a module with `add_arguments` and `run`."""
+"""The `mmmeta` command. Each subcommand is a module with `add_arguments` and `run`.
+
+`run` imports what it needs, so that `--help` waits for no torch.
+"""
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 
-from mmengine.dist import is_main_process
-
 from mmmeta.cli import benchmark, convert, doctor, export, inspection, listing, predict, test, train
-from mmmeta.cli.failures import explain
-from mmmeta.engine.stopping import Stopped
+from mmmeta.cli.failures import explain, own_up
+from mmmeta.errors import Stopped
 from mmmeta.version import __version__
 
 COMMANDS = {
@@ -48,15 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         COMMANDS[args.command].run(args)
     except Stopped as stop:
-        if is_main_process():
+        if os.environ.get("RANK", "0") == "0":
             print(stop, file=sys.stderr)
         return stop.exit_status
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
     except Exception as error:
-        if args.debug or (message := explain(error)) is None:
+        if args.debug:
             raise
-        print(f"error: {message}", file=sys.stderr)
+        print(f"error: {explain(error, vars(args)) or own_up(error)}", file=sys.stderr)
         return 1
     return 0

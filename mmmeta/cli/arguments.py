@@ -1,15 +1,14 @@
 """The flags that several commands share."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mmengine.config import DictAction
+if TYPE_CHECKING:
+    from mmmeta.config.flags import Flags
 
-from mmmeta.data.class_lists import names_from
-from mmmeta.engine.flags import Flags
 
 LARGEST_SIZE = 8192
 
@@ -78,22 +77,27 @@ def add_data_flags(parser: ArgumentParser) -> None:
     add("--local-rank", "--local_rank", type=int, help=SUPPRESS)  # torch.distributed.launch passes it
 
 
-class _AddOptions(DictAction):
+class _AddOptions(Action):
     """MMEngine's action forgets earlier uses of the flag, and crashes on a missing `=`."""
 
     def __call__(
         self, parser: ArgumentParser, namespace: Namespace, values: Any, option_string: Any = None
     ) -> None:
+        from mmengine.config import DictAction
+
         for value in values:
             earlier = getattr(namespace, self.dest) or {}
             try:
-                super().__call__(parser, namespace, [value])
+                DictAction([], self.dest)(parser, namespace, [value])
             except (ValueError, AssertionError):
                 parser.error(f"--cfg-options takes KEY=VALUE with balanced brackets, not {value!r}")
             setattr(namespace, self.dest, {**earlier, **getattr(namespace, self.dest)})
 
 
-def flags_from(args: Namespace) -> Flags:
+def flags_from(args: Namespace) -> "Flags":
+    from mmmeta.config.flags import Flags
+    from mmmeta.data.class_lists import names_from
+
     given = {field.name: getattr(args, field.name, None) for field in fields(Flags)}
     given["classes"] = names_from(given["classes"] or ())
     return Flags(**{name: value for name, value in given.items() if value is not None})

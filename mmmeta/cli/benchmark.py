@@ -3,26 +3,15 @@
 import json
 import platform
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-from mmengine.device import get_device
 from rich.console import Console
 
-from mmmeta.benchmark import backbones, whole_models
-from mmmeta.benchmark.comparison import Comparison, Settings
-from mmmeta.benchmark.counts import Counted
 from mmmeta.cli.arguments import flags_from, whole_number
-from mmmeta.cli.console import describe_device, new_console, table
-from mmmeta.engine.configs import find_config, read_config, shipped_configs
-from mmmeta.engine.devices import require_compiler
-from mmmeta.engine.flags import apply_flags
-from mmmeta.engine.host_output import capture_host_output
-from mmmeta.errors import UserError, suggestion
-from mmmeta.models.variants import BACKBONES
+from mmmeta.cli.console import new_console, table
+from mmmeta.errors import UserError
 
 # Title -> a row's field, and its format.
 _COLUMNS = {
@@ -60,6 +49,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    import torch
+
+    from mmmeta.benchmark import choose
+    from mmmeta.benchmark.comparison import Settings
+    from mmmeta.runtime.host_output import capture_host_output
+    from mmmeta.runtime.machine import describe_device
+
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         raise UserError(f"--json {args.json} must name a file in a folder that exists.")
     console, comparisons = new_console(), []
@@ -68,45 +64,18 @@ def run(args: Namespace) -> None:
     settings = Settings(device, args.rounds, args.amp, args.compile)
     precision = str(settings.dtype).removeprefix("torch.")
     with capture_host_output(console.print):
-        pending = _comparisons(args, settings)
+        pending = choose(args.model, flags_from(args), settings, args.counts, args.scaling)
         where = "counted for a GPU" if args.counts else f"on {machine['device']}"
         console.print(f"{args.model} in {precision} {where}, torch {torch.__version__}\n")
         for comparison in pending:
-            _show_counts(console, comparison) if isinstance(comparison, Counted) else _show(
-                console, comparison
-            )
+            (_show_counts if args.counts else _show)(console, comparison)
             comparisons.append(asdict(comparison))
     if args.json:
         report = {"model": args.model, "precision": precision, "rounds": args.rounds, **machine}
         args.json.write_text(json.dumps({**report, "comparisons": comparisons}, indent=2) + "\n")
 
 
-def _comparisons(args: Namespace, settings: Settings) -> Iterator[Comparison | Counted]:
-    if args.counts and (args.compile or args.scaling):
-        raise UserError("--counts measures no time, so it takes neither --compile nor --scaling.")
-    if get_device() not in ("cpu", "cuda") and args.model not in BACKBONES:
-        raise UserError(f"benchmark measures a config on a CPU or an NVIDIA GPU, not on {get_device()}.")
-    if args.compile:
-        require_compiler()
-    if args.model in BACKBONES:
-        if args.data:
-            raise UserError("--data needs a config; a backbone alone is measured on noise.")
-        measure: Any = (
-            backbones.counts if args.counts else backbones.scaling if args.scaling else backbones.speed
-        )
-        return measure(args.model, args.size, args.batch_size, settings)
-    if args.scaling:
-        raise UserError(f"--scaling needs a backbone's name, not {args.model}. See `mmmeta list`.")
-    if args.model.isidentifier() and args.model not in shipped_configs():
-        nearest = suggestion(args.model, [*BACKBONES, *shipped_configs()])
-        raise UserError(f"{args.model} is neither a backbone nor a config.{nearest} See `mmmeta list`.")
-    cfg = read_config(find_config(args.model))
-    apply_flags(cfg, flags_from(Namespace(**{**vars(args), "amp": False})), training=True)
-    measure = whole_models.counts if args.counts else whole_models.speed
-    return measure(cfg, args.size, args.batch_size, args.data is not None, settings)
-
-
-def _show(console: Console, comparison: Comparison) -> None:
+def _show(console: Console, comparison: Any) -> None:
     console.print(
         f"{comparison.work}: {comparison.parameters / 1e6:.1f} M parameters, "
         f"{comparison.macs / 1e9:.1f} GMACs"
@@ -126,7 +95,7 @@ def _show(console: Console, comparison: Comparison) -> None:
     console.print(table(list(columns), rows))
 
 
-def _show_counts(console: Console, counted: Counted) -> None:
+def _show_counts(console: Console, counted: Any) -> None:
     console.print(counted.work)
     rows = [(row.name, f"{row.launches:,}", f"{row.gigabytes:.2f}", str(row.waits)) for row in counted.rows]
     console.print(table(("", "launches", "GB", "waits"), rows))

@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-import torch
-from mmengine.device import get_device
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -23,9 +21,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return result
 
 
-def describe_device() -> str:
-    if torch.cuda.is_available():
-        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
-    if get_device() != "cpu":
-        return get_device()
-    return f"cpu ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+def say(line: str) -> None:
+    """Unwrapped, so that a path stays whole."""
+    new_console().print(line, soft_wrap=True)

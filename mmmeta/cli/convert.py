@@ -3,14 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from safetensors.torch import save
-
-from mmmeta.cli.console import new_console
+from mmmeta.cli.console import say
 from mmmeta.errors import UserError
-from mmmeta.models.identify import names_that_fit
-from mmmeta.saving import atomic
-from mmmeta.weights.keys import STEM, backbone_part
-from mmmeta.weights.loading import read_weights
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,6 +16,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from safetensors.torch import save
+
+    from mmmeta.models.identify import names_that_fit
+    from mmmeta.saving import atomic
+    from mmmeta.weights.keys import STEM, backbone_part
+    from mmmeta.weights.loading import read_weights
+
     if args.out.suffix != ".safetensors":
         raise UserError(f"--out {args.out} must end in .safetensors.")
     if args.out.resolve() == Path(args.source).resolve():
@@ -34,4 +35,4 @@ def run(args: Namespace) -> None:
         # Copies, since safetensors refuses tensors that share memory.
         partial.write_bytes(save({key: value.contiguous().clone() for key, value in tensors.items()}))
     model = " or ".join(names_that_fit(state)) or "a model that is not a published one"
-    new_console().print(f"Wrote {len(tensors)} tensors of {model} to {args.out}", soft_wrap=True)
+    say(f"Wrote {len(tensors)} tensors of {model} to {args.out}")

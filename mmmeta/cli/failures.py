@@ -1,53 +1,70 @@
-"""Tell the user's mistakes and the machine's limits from our own bugs, which keep their traceback."""
+"""Say what went wrong. Only an error whose cause is known gets advice; any other is ours."""
 
 import errno
+import os
 import re
+import sys
+import tempfile
 import traceback
+from collections.abc import Collection
+from pathlib import Path
 from urllib.error import URLError
 
-import torch
+from mmmeta.errors import LOST_PEER, UserError
+from mmmeta.version import __version__
 
-from mmmeta.errors import UserError
-from mmmeta.runtime.peers import LOST_PEER
-
+# The words of torch's allocators and loaders, and of OpenCV.
 _OUT_OF_MEMORY = re.compile(
-    r"can't allocate memory|not enough memory|Insufficient memory|bad_alloc|"
-    r"shared memory|killed by signal: Killed"
+    r"CUDA out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|"
+    r"\(-4:Insufficient memory\)|DataLoader worker \(pid \d+\) is killed by signal: (Killed|Bus error)|"
+    r"unable to (allocate shared memory|write to file </torch_)"
 )
-_CLOSED = re.compile(r"Connection (closed|reset) by peer")
+_SAVES_MEMORY = {"batch_size": "a lower --batch-size", "size": "a lower --size", "amp": "--amp"}
+_UNBUILDABLE = re.compile(
+    r"is not in the \S+ .*?registry|unexpected keyword argument|required positional argument"
+)
 
 
-def explain(error: Exception) -> str | None:
-    """A short message, or None for a bug."""
-    text = str(error)
+def explain(error: Exception, flags: Collection[str] = ()) -> str | None:
+    """A short message whose remedy is among the command's `flags`, or None."""
+    text, frames = str(error), traceback.extract_tb(error.__traceback__)
+    raised_in = Path(frames[-1].filename).as_posix() if frames else ""
     if isinstance(error, UserError):
         return text.rpartition("UserError: ")[2].strip()  # a loader worker sends its traceback along
-    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or _OUT_OF_MEMORY.search(text):
-        return (
-            "there is no room in memory. Lower --batch-size (--accumulate makes up for it) or --size, or "
-            "try --amp."
-        )
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
+        remedies = [remedy for flag, remedy in _SAVES_MEMORY.items() if flag in flags] or ["a larger machine"]
+        return f"there is no room in memory. Try {' or '.join(remedies)}."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"cannot write: {error.strerror}. Make room; a run then continues with --resume."
+        then = "; the run then continues with --resume" if "resume" in flags else ""
+        return f"cannot write: {error.strerror}. Make room{then}."
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENAMETOOLONG):
         return f"cannot use {error.filename}: {error.strerror}."
-    if isinstance(error, RuntimeError) and _CLOSED.search(text):
+    if isinstance(error, RuntimeError) and re.search("gloo.*Connection (closed|reset) by peer", text):
         return LOST_PEER
-    if isinstance(error, AssertionError) and "failed to load image" in text:
-        return f"{text.strip().splitlines()[-1].removeprefix('AssertionError: ')}. Replace or remove it."
-    if isinstance(error, RuntimeError | ImportError) and re.search("is not installed|pip install", text):
-        return f"this config needs another package: {' '.join(text.split())}"
+    if isinstance(error, AssertionError) and (image := re.search("failed to load image: .*", text)):
+        return f"{image[0]}. Replace or remove it."
     if isinstance(error, URLError):
         return f"the config needs a download that failed: {error.reason}. For the backbone's, see --weights."
-    frames = traceback.extract_tb(error.__traceback__)
-    if (
-        isinstance(error, FileNotFoundError)
-        and frames
-        and frames[-1].filename.endswith(("local_backend.py", "config.py"))
-    ):
+    if not re.search("/(mmengine|mmcv|mmdet|mmseg|mmpretrain)/", raised_in):
+        return None
+    if isinstance(error, RuntimeError | ImportError) and re.search("is not installed|pip install", text):
+        return f"this config needs another package: {' '.join(text.split())}"
+    if isinstance(error, FileNotFoundError) and raised_in.endswith("/local_backend.py"):
         return f"the config names {error.filename}, which does not exist."
-    if isinstance(error, KeyError | TypeError) and frames and frames[-1].name.startswith("build_"):
+    if raised_in.endswith("/registry/build_functions.py") and _UNBUILDABLE.search(text):
         return (
             f"the config names something that cannot be built: {str(error.args[0]).partition('. Please')[0]}."
         )
     return None
+
+
+def own_up(error: Exception) -> str:
+    report = "".join([f"mmmeta {__version__}, {sys.argv}\n", *traceback.format_exception(error)])
+    try:
+        descriptor, path = tempfile.mkstemp(".log", "mmmeta-traceback-")
+        with os.fdopen(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(report)
+    except OSError:
+        path = f"these lines:\n{report}"
+    summary = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:200]
+    return f"{summary}\nThis is a fault in mmmeta; please report it. The traceback is in {path}"

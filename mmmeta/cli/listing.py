@@ -4,11 +4,8 @@ from argparse import ArgumentParser, Namespace
 from itertools import groupby
 
 from mmmeta.cli.console import new_console, table
-from mmmeta.engine.configs import shipped_configs
-from mmmeta.models.variants import ARCHS
-from mmmeta.weights.catalogue import PUBLISHED
 
-_TASKS = {
+_FAMILIES = {
     "retinanet": "RetinaNet, COCO boxes",
     "mask_rcnn": "Mask R-CNN, COCO boxes and masks",
     "fpn": "Semantic FPN, ADE20K",
@@ -21,8 +18,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from mmmeta.config.reading import shipped_configs
+    from mmmeta.models.variants import ARCHS
+    from mmmeta.weights.catalogue import PUBLISHED
+
     configs = [
-        (name, task) for head, task in _TASKS.items() for name in shipped_configs() if name.startswith(head)
+        (name, task)
+        for head, task in _FAMILIES.items()
+        for name in shipped_configs()
+        if name.startswith(head)
     ]
     backbones = [
         (

@@ -6,13 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 from mmmeta.cli.arguments import add_run_arguments, flags_from
-from mmmeta.cli.console import new_console
-from mmmeta.cli.progress import Progress
-from mmmeta.engine.host_output import capture_host_output
-from mmmeta.engine.opening import open_run
-from mmmeta.engine.predictions import plan, write_predictions
-from mmmeta.engine.predictor import SCORE_THRESHOLD, Predictor
+from mmmeta.cli.console import new_console, say
 from mmmeta.errors import UserError
+from mmmeta.results import SCORE_THRESHOLD
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,10 +26,15 @@ def _share(text: str) -> float:
 
 
 def run(args: Namespace) -> None:
+    from mmmeta.cli.progress import Progress
+    from mmmeta.inference.predictor import Predictor, trained_config
+    from mmmeta.inference.result_files import plan, write_predictions
+    from mmmeta.runtime.host_output import capture_host_output
+
     console, names = new_console(), plan(args.inputs, args.out)
     outcomes: list[bool] = []
-    with capture_host_output(lambda line: console.print(line, soft_wrap=True)):
-        predictor = Predictor(open_run(args.run, args.checkpoint, flags_from(args)))
+    with capture_host_output(say):
+        predictor = Predictor(trained_config(args.run, args.checkpoint, flags_from(args)))
         progress = Progress(console, "predict", len(names))
 
         def done(error: UserError | None) -> None:
@@ -44,7 +45,7 @@ def run(args: Namespace) -> None:
 
         with closing(progress):
             write_predictions(predictor, names, args.out, args.score_threshold, done)
-    console.print(f"Wrote the results for {sum(outcomes):,} images to {args.out}", soft_wrap=True)
+    say(f"Wrote the results for {sum(outcomes):,} images to {args.out}")
     if not all(outcomes):
         raise UserError(
             f"{outcomes.count(False)} of {len(outcomes)} images could not be read; they are named above."

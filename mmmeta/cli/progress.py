@@ -1,37 +1,36 @@
 """A progress bar on a terminal, and an occasional line in a file or pipe."""
 
+import math
 import time
-from datetime import timedelta
 
+from rich import progress
 from rich.console import Console
-from rich.live import Live
-from rich.text import Text
-
-_BAR_WIDTH = 20
 
 
 class Progress:
     def __init__(self, console: Console, label: str, total: int, done: int = 0) -> None:
-        self.console, self.label, self.total = console, label, total
-        self.started, self.done_at_start = time.monotonic(), done
-        self.shown_at: float | None = None
-        # No refresh thread: loader workers are forked while the bar is open.
-        self.live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+        self.total, self.next_showing = total, 0.0
+        self.bar = progress.Progress(
+            progress.TextColumn("{task.description:<5} [{task.percentage:3.0f}%]", markup=False),
+            *([progress.BarColumn(20)] if console.is_terminal else []),
+            "{task.completed}/{task.total}  {task.fields[detail]}",
+            progress.TimeRemainingColumn(),
+            "left",
+            console=console,
+            auto_refresh=False,  # no thread, since loader workers are forked while the bar is open
+            redirect_stdout=False,
+            redirect_stderr=False,
+            speed_estimate_period=math.inf,
+        )
+        self.task = self.bar.add_task(label, total=total, completed=done, detail="")
 
     def update(self, done: int, detail: str = "") -> None:
-        now = time.monotonic()
-        pause = 0.2 if self.console.is_terminal else 30
-        if done < self.total and self.shown_at is not None and now - self.shown_at < pause:
-            return
-        self.shown_at = now
-        left = (now - self.started) / (done - self.done_at_start) * (self.total - done)
-        bar = ("#" * (_BAR_WIDTH * done // self.total)).ljust(_BAR_WIDTH, "-")
-        line = f"{self.label:<5} [{bar}] {done}/{self.total}  {detail}{timedelta(seconds=round(left))} left"
-        if self.console.is_terminal:
-            self.live.start()
-            self.live.update(Text(line), refresh=True)
-        else:
-            self.console.print(line)
+        self.bar.update(self.task, completed=done, detail=detail)
+        if done == self.total or time.monotonic() >= self.next_showing:
+            on_terminal = self.bar.console.is_terminal
+            self.next_showing = time.monotonic() + (0.2 if on_terminal else 30)
+            self.bar.live.start() if on_terminal else self.bar.console.print(self.bar)
+            self.bar.refresh()
 
     def close(self) -> None:
-        self.live.stop()
+        self.bar.live.stop()

@@ -3,8 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from mmmeta.cli.arguments import add_data_flags, add_run_arguments, flags_from
-from mmmeta.cli.reporter import Reporter
-from mmmeta.engine.run import evaluate
 from mmmeta.errors import UserError
 
 
@@ -15,8 +13,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from mmmeta.cli.run_display import RunDisplay
+    from mmmeta.training.run import evaluate
+
     if args.file and args.checkpoint:
         raise UserError(f"two checkpoints were given, {args.file} and {args.checkpoint}; keep one.")
-    with Reporter() as reporter:
+    with RunDisplay() as display:
         checkpoint = args.file or args.checkpoint
-        reporter.show_result(evaluate(args.run, checkpoint, flags_from(args), [reporter], reporter.say))
+        display.show_result(evaluate(args.run, checkpoint, flags_from(args), [display], display.say))

@@ -3,8 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from mmmeta.cli.arguments import add_data_flags, add_model_flags, flags_from, whole_number
-from mmmeta.cli.reporter import Reporter
-from mmmeta.engine.run import train
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,5 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    with Reporter() as reporter:
-        reporter.show_result(train(args.config, flags_from(args), [reporter], reporter.say))
+    from mmmeta.cli.run_display import RunDisplay
+    from mmmeta.training.run import train
+
+    with RunDisplay() as display:
+        display.show_result(train(args.config, flags_from(args), [display], display.say))

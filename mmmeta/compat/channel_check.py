@@ -1,5 +1,7 @@
 """Fault: the hosts never compare a neck with its backbone, so a mismatch fails deep inside a convolution."""
 
+from types import ModuleType
+
 from torch import nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
@@ -35,5 +37,5 @@ def _is_from(module: nn.Module | None, *packages: str) -> bool:
     return type(module).__module__.startswith(packages)
 
 
-def install() -> None:
+def repair(skeleton: ModuleType) -> None:
     register_module_module_registration_hook(_check)

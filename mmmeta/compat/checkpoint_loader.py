@@ -1,19 +1,18 @@
 """Fault: MMEngine cannot open safetensors files, nor, since torch 2.6 loads safely, its own checkpoints."""
 
+from types import ModuleType
 from typing import Any
 
-from mmengine.runner.checkpoint import CheckpointLoader, load_from_local
-from safetensors.torch import load_file
 
-from mmmeta.weights.files import allow_trainer_state
+def repair(host: ModuleType) -> None:
+    def load_from_disk(filename: str, map_location: Any) -> Any:
+        from safetensors.torch import load_file
 
+        from mmmeta.weights.files import allow_trainer_state
 
-def load_from_disk(filename: str, map_location: Any) -> Any:
-    if str(filename).endswith(".safetensors"):
-        return load_file(filename)
-    with allow_trainer_state():
-        return load_from_local(filename, map_location)
+        if str(filename).endswith(".safetensors"):
+            return load_file(filename)
+        with allow_trainer_state():
+            return host.load_from_local(filename, map_location)
 
-
-def install() -> None:
-    CheckpointLoader.register_scheme("", load_from_disk, force=True)
+    host.CheckpointLoader.register_scheme("", load_from_disk, force=True)

@@ -1,8 +1,7 @@
 """Fault: `_base_ = "package::file.py"` takes only packages on a fixed list, and files in a subfolder."""
 
 from pathlib import Path
-
-from mmengine.config import Config
+from types import ModuleType
 
 
 def shipped_folder() -> Path:
@@ -11,8 +10,8 @@ def shipped_folder() -> Path:
     return in_wheel if in_wheel.is_dir() else package.parent / "configs"
 
 
-def install() -> None:
-    resolve = Config._get_cfg_path
+def repair(host: ModuleType) -> None:
+    resolve = host.Config._get_cfg_path
 
     def resolve_ours(base: str, filename: str) -> tuple[str, str | None]:
         if base.startswith("mmmeta::"):
@@ -20,4 +19,4 @@ def install() -> None:
             return str(shipped_folder() / base.removeprefix("mmmeta::")), None
         return resolve(base, filename)
 
-    Config._get_cfg_path = staticmethod(resolve_ours)
+    host.Config._get_cfg_path = staticmethod(resolve_ours)

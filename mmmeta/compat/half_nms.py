@@ -1,8 +1,6 @@
 """Fault: mmcv's `batched_nms` moves classes apart in the boxes' own type, which 16 bits cannot hold."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import wraps
 from types import ModuleType
 from typing import Any
@@ -10,13 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmmeta.compat.import_hooks import around_import
 from mmmeta.ops.precision import widened
 
-_MODULE = "mmcv.ops.nms"
 
-
-def _repair(module: ModuleType) -> None:
+def repair(module: ModuleType) -> None:
     original = module.batched_nms
 
     @wraps(original)
@@ -33,16 +28,3 @@ def _repair(module: ModuleType) -> None:
             and getattr(user, "__dict__", {}).get("batched_nms") is original
         ):
             vars(user)["batched_nms"] = batched_nms
-
-
-@contextmanager
-def _after_import(module: ModuleType) -> Iterator[None]:
-    yield
-    _repair(module)
-
-
-def install() -> None:
-    if _MODULE in sys.modules:
-        _repair(sys.modules[_MODULE])
-    else:
-        around_import(_MODULE, _after_import)

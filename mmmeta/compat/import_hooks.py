@@ -1,35 +1,61 @@
-"""Run a repair around another package's import, without importing that package ourselves."""
+"""Run a repair when another package is imported, without importing that package ourselves."""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 Repair = Callable[[ModuleType], AbstractContextManager[None]]
 
-_REPAIRS: dict[str, Repair] = {}
+_REPAIRS: dict[str, list[Repair]] = {}
 
 
-class _Loader(SourceFileLoader):
+class _Loader:
+    """Stands in for a module's own loader until that module runs."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self.spec, self.own = spec, spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.own, name)
+
     def exec_module(self, module: ModuleType) -> None:
-        with _REPAIRS[self.name](module):
-            super().exec_module(module)
+        module.__loader__ = self.spec.loader = self.own
+        with ExitStack() as repairs:
+            for repair in _REPAIRS[self.spec.name]:
+                repairs.enter_context(repair(module))
+            self.own.exec_module(module)  # type: ignore[union-attr]
 
 
 class _Finder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in _REPAIRS else None
-        if spec is None or type(spec.loader) is not SourceFileLoader:
-            return None
-        spec.loader = _Loader(name, spec.loader.path)
-        return spec
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if name in _REPAIRS else ():
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                spec.loader = spec.loader and _Loader(spec)  # type: ignore[assignment]
+                return spec
+        return None
 
 
 def around_import(name: str, repair: Repair) -> None:
     if not _REPAIRS:
         sys.meta_path.insert(0, _Finder())
-    _REPAIRS[name] = repair
+    _REPAIRS.setdefault(name, []).append(repair)
+
+
+def after_import(name: str, repair: Callable[[ModuleType], object]) -> None:
+    """At once, if the module is there already."""
+
+    @contextmanager
+    def afterwards(module: ModuleType) -> Iterator[None]:
+        yield
+        repair(module)
+
+    if sys.modules.get(name):
+        repair(sys.modules[name])
+    else:
+        around_import(name, afterwards)

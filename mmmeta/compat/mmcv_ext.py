@@ -1,14 +1,10 @@
 """Fault: mmcv-lite has no `mmcv._ext`, without which mmdet's and mmseg's models do not import."""
 
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
-
-from mmmeta.errors import UserError
 
 NAME = "mmcv._ext"
 
@@ -23,23 +19,10 @@ class StandIn(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         from mmmeta.compat import mmcv_ops  # needs torchvision, which the base install lacks
+        from mmmeta.compat.mmcv_ops.missing import missing_op
 
         vars(module).update({name: getattr(mmcv_ops, name) for name in mmcv_ops.__all__})
-        vars(module)["__getattr__"] = _missing_op
-
-
-def _missing_op(name: str) -> Callable[..., NoReturn]:
-    """mmcv asserts every op's name at import, so a missing op fails only when it is called."""
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return partial(refuse_op, name)
-
-
-def refuse_op(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
-    raise UserError(
-        f"this model calls the mmcv op {name}, which mmcv-lite lacks and mmmeta does not supply. "
-        "Replace mmcv-lite with a compiled mmcv; docs/install.md says how."
-    )
+        vars(module)["__getattr__"] = missing_op
 
 
 def install() -> None:

@@ -14,6 +14,9 @@ from mmmeta.errors import UserError, first_few, suggestion
 Classes = tuple[str, ...]
 Code = int | tuple[int, ...]  # what stands for a class in a label map: a value or a colour
 
+# The kinds of labels, by what they count.
+OBJECTS, PIXELS, IMAGES = "objects", "pixels", "images"
+
 _Item = TypeVar("_Item")
 
 
@@ -23,6 +26,7 @@ class Split:
     images: Path
     labels: Path  # a COCO file, a folder of label maps, or the folder of class folders
     part: str | None = None  # "train" or "val", where one set of images serves both
+    format: str | None = None  # a key of `FORMATS`; None for the usual one
 
     def select(self, items: Sequence[_Item], name_of: Callable[[_Item], str]) -> list[_Item]:
         """The held-out fifth depends on the files' names alone, not on their order or on --seed."""
@@ -54,6 +58,7 @@ class Description:
     category_ids: tuple[int, ...] = ()  # the user's own, for each class
     left_out: Classes = ()  # in the data, and deliberately not among the classes
     codes: tuple[Code | None, ...] = ()  # for each class; None where this data lacks it
+    stock_dataset: str | None = None  # a host's own type, which reads this data in place of ours
 
     def all_notes(self) -> list[str]:
         held_out = [

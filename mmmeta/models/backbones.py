@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from mmengine.model.weight_init import initialize
-
 from mmmeta.errors import UserError, first_few, suggestion
 from mmmeta.models.arch import OPTIONS, changed
 from mmmeta.models.identify import names_that_fit
@@ -37,15 +35,18 @@ class MetaFormer(Skeleton):
         """Apply `init_cfg`. Pretrained weights load whole or raise; MMEngine would only warn."""
         if self.is_init:
             return
-        entries = self.init_cfg if isinstance(self.init_cfg, list | tuple) else [self.init_cfg]
+        entries: Any = self.init_cfg if isinstance(self.init_cfg, list | tuple) else [self.init_cfg]
         entries = [entry for entry in entries if entry]
         pretrained = [entry for entry in entries if entry["type"] == "Pretrained"]
-        initialize(self, [entry for entry in entries if entry not in pretrained])
+        if others := [entry for entry in entries if entry not in pretrained]:
+            from mmengine.model.weight_init import initialize  # takes seconds
+
+            initialize(self, others)
         for entry in pretrained:
             if not entry.get("checkpoint"):
                 raise UserError("init_cfg of type 'Pretrained' needs a `checkpoint`: a name, path or URL")
             load_backbone(self, self.name, str(entry["checkpoint"]), entry.get("prefix"), names_that_fit)
-        self._is_init = True
+        self.is_init = True
 
 
 @MODELS.register_module()

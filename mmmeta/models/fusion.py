@@ -4,12 +4,12 @@ from typing import TypeGuard, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch._dynamo import is_compiling
 from torch.nn.modules import module as torch_module
 
 from mmmeta.ops.devices import is_supported
 
 _Module = TypeVar("_Module", bound=nn.Module)
+_is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling  # before torch 2.3
 
 
 class Fusable:
@@ -20,7 +20,7 @@ class Fusable:
     def may_fuse(self, x: Tensor) -> bool:
         # Compilers, exporters and torch.func need to see the formula, not a loop over tiles.
         return self.fused and not (
-            is_compiling()
+            _is_compiling()
             or torch.jit.is_tracing()
             or torch._C._are_functorch_transforms_active()
             or not is_supported(x.device)

@@ -1,10 +1,10 @@
 """The one backbone that every family is a row of."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from mmmeta.errors import UserError
@@ -18,7 +18,7 @@ from mmmeta.ops.precision import autocast_dtype
 STRIDES = (4, 8, 16, 32)
 
 
-class Skeleton(Fusable, BaseModule):
+class Skeleton(Fusable, nn.Module):
     """A stem and four stages of blocks.
 
     Takes N x `in_channels` x H x W, with any H and W from 32 up, and returns a tuple of contiguous
@@ -42,7 +42,8 @@ class Skeleton(Fusable, BaseModule):
         fused: bool = True,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
-        super().__init__(init_cfg)
+        super().__init__()
+        self.init_cfg, self.is_init = deepcopy(init_cfg), False  # as in MMEngine's BaseModule
         _check_options(in_channels, out_indices, drop_path_rate, frozen_stages)
         self.in_channels = in_channels
         self.out_indices = tuple(out_indices)

@@ -10,7 +10,7 @@ from mmengine.device import get_device
 from mmengine.utils import digit_version
 
 from mmmeta.compat.cpu_distributed import wrap_without_devices
-from mmmeta.engine.configs import kind, loaders, walk
+from mmmeta.hosts.nodes import kind, loaders, walk
 from mmmeta.runtime.precision import amp_dtype
 
 _MOST_WORKERS = {"train": 16, "val": 8, "test": 8}
@@ -92,3 +92,11 @@ def _fuse_optimiser(cfg: Config, optimizer: ConfigDict) -> None:
         optimizer.pop("fused", None)  # format 1 may hold it
     elif wants_speed(cfg) and not {"fused", "foreach"} & optimizer.keys():
         optimizer["fused"] = True
+
+
+def describe_device() -> str:
+    if torch.cuda.is_available():
+        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
+    if get_device() != "cpu":
+        return get_device()
+    return f"cpu ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"

@@ -10,7 +10,7 @@ from itertools import count
 import torch.distributed as dist
 from mmengine.dist import barrier, get_world_size
 
-LOST_PEER = "another process of this job has ended. See its message, then continue with --resume."
+from mmmeta.errors import LOST_PEER
 
 _POLL, _GRACE = 1.0, 5.0  # seconds; within the second, a process may still end by itself
 _runs = count()

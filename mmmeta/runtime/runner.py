@@ -8,7 +8,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
-from mmmeta.engine.configs import kind, walk
+from mmmeta.hosts.nodes import kind, walk
 from mmmeta.runtime import evaluation, layout
 from mmmeta.runtime.machine import wants_speed
 from mmmeta.runtime.optimising import hasten

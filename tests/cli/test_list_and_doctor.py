@@ -3,7 +3,7 @@ import sys
 import torch
 
 from mmmeta.cli import main
-from mmmeta.engine.configs import shipped_configs
+from mmmeta.config.reading import shipped_configs
 from mmmeta.models.variants import BACKBONES
 from mmmeta.weights.catalogue import PUBLISHED
 

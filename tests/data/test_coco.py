@@ -10,19 +10,20 @@ from PIL import Image
 from support import edit_coco, write_coco
 
 from mmmeta import UserError
-from mmmeta.data import coco_file, images
-from mmmeta.data.coco import describe_coco, load_coco
+from mmmeta.data import images
 from mmmeta.data.description import Split
-from mmmeta.data.layouts import find_coco
+from mmmeta.data.formats.coco import MAX_BYTES
+from mmmeta.data.formats.coco import find as find_coco
+from mmmeta.data.objects import describe_objects, list_objects, renumbered
 
 
 def objects_in(root):
     """What a model would learn and be scored on, free of ids and paths."""
     splits = find_coco(root)
-    found = describe_coco(splits, needs_masks=("train", "val"))
+    found = describe_objects(splits, needs_masks=("train", "val"))
     result = []
     for split in splits:
-        coco = load_coco(split, found.classes)
+        coco = renumbered(list_objects(split), found.classes)
         pixels = {item["id"]: (split.images / item["file_name"]).read_bytes() for item in coco["images"]}
         assert min(item["id"] for item in coco["annotations"]) > 0
         keys = ("bbox", "area", "iscrowd", "segmentation")
@@ -135,7 +136,8 @@ def test_layouts_of_one_split_hold_out_the_same_fifth(tmp_path):
     assert results == results[:1] * 5 and (len(train), len(val)) == (16, 4)
     assert sorted(train + val) == objects_in(coco)[1][0]
     assert (
-        "holding out a seeded fifth, 4 images" in describe_coco(find_coco(tmp_path / "cvat")).all_notes()[0]
+        "holding out a seeded fifth, 4 images"
+        in describe_objects(find_coco(tmp_path / "cvat")).all_notes()[0]
     )
 
 
@@ -169,7 +171,7 @@ def test_faults_are_named(coco, change, message):
 def test_dropped_annotations_are_counted(coco):
     edit_coco(coco, "train", lambda c: c["annotations"][0].update(bbox=[5, 5, 0, 9]))
     edit_coco(coco, "train", lambda c: c["annotations"][1].update(bbox=[90, 5, 9, 9]))
-    notes = "\n".join(describe_coco(find_coco(coco), ("dog",)).all_notes())
+    notes = "\n".join(describe_objects(find_coco(coco), ("dog",)).all_notes())
     assert (
         notes.count("Dropped 1 annotations") == 2 and "Dropped 3 annotations of other classes: cat" in notes
     )
@@ -182,7 +184,7 @@ def test_a_photo_is_read_the_way_up_that_it_was_labelled(coco, labelled_upright)
     wanted = images.read_image(path)
     picture = Image.open(path)
     (picture.rotate(90, expand=True) if labelled_upright else picture).save(path, "PNG", exif=exif)
-    found = describe_coco(find_coco(coco))
+    found = describe_objects(find_coco(coco))
     assert found.orientations.as_stored != labelled_upright
     assert (images.read_labelled(path, (80, 64), as_stored=False) == wanted).all()
 
@@ -192,7 +194,7 @@ def test_limits(coco, monkeypatch):
     with pytest.raises(UserError, match=r"1.jpg has more than 5,119 pixels"):
         objects_in(coco)
     with (coco / "annotations/instances_train2017.json").open("r+") as file:
-        file.truncate(coco_file.MAX_BYTES + 1)  # sparse, so it takes no room
+        file.truncate(MAX_BYTES + 1)  # sparse, so it takes no room
     with pytest.raises(UserError, match="past the limit"):
         objects_in(coco)
 
@@ -214,7 +216,7 @@ def test_any_value_anywhere_gives_classes_or_a_clear_error(coco, data, value):
     record[data.draw(st.sampled_from(list(record)))] = value
     (path := coco / "changed.json").write_text(json.dumps(content))
     try:
-        classes = describe_coco([Split("val", coco / "val2017", path)], needs_masks=["val"]).classes
+        classes = describe_objects([Split("val", coco / "val2017", path)], needs_masks=["val"]).classes
     except UserError as error:
         assert "changed.json" in str(error)
     else:

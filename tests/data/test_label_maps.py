@@ -12,8 +12,8 @@ from support import write_ade
 from mmmeta import UserError
 from mmmeta.cli import main
 from mmmeta.data.class_lists import class_list_for, names_from
-from mmmeta.data.label_maps import describe_label_maps, list_pairs, read_labels
-from mmmeta.data.layouts import find_label_maps
+from mmmeta.data.formats.label_maps import find as find_label_maps
+from mmmeta.data.pixels import describe_pixels, list_pairs, read_labels
 
 COLOURS = np.array([(0, 0, 0), (200, 0, 0), (0, 90, 0), (255, 255, 255)], np.uint8)
 
@@ -25,7 +25,7 @@ def maps(tmp_path):
 
 def labels_in(root, *names):
     splits = find_label_maps(root)
-    found = describe_label_maps(splits, class_list_for(root, names))
+    found = describe_pixels(splits, class_list_for(root, names))
     return found.classes, [
         read_labels(path, found.codes).tolist() for split in splits for _, path in list_pairs(split)
     ]
@@ -94,7 +94,7 @@ def test_0_and_255_need_a_stated_meaning(maps):
 
 
 def test_a_trained_models_classes_are_matched_by_name(maps):
-    found = describe_label_maps(
+    found = describe_pixels(
         find_label_maps(maps), dict(a=0, b=1, c=2, d=3), classes=("e", "d", "c", "b", "a")
     )
     assert found.codes == (None, 3, 2, 1, 0)

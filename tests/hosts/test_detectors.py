@@ -15,7 +15,7 @@ from support import configured, toy_model
 from mmmeta.benchmark.counts import outside_the_backbone
 from mmmeta.benchmark.generated import generated_batch
 from mmmeta.benchmark.measure import peak_bytes
-from mmmeta.engine.data_setup import fit_to_data
+from mmmeta.config.data_fit import describe_data, fit_to_data
 from mmmeta.hosts.boxes import Objects
 from mmmeta.ops import assigning
 from mmmeta.runtime.stand_ins import use_stand_ins
@@ -113,7 +113,7 @@ def test_losses_and_gradients_on_coco(variant, shared, device, scope):
     name, options = VARIANTS[variant]
     cfg = configured(name, data=shared / "data/coco", size=160)
     cfg.merge_from_dict({**options, "train_dataloader.dataset.filter_cfg": None})
-    fit_to_data(cfg, ("train",))
+    fit_to_data(cfg, describe_data(cfg, ("train",)))
     scope("mmdet")
     assert_equals_mmdet(toy_model(cfg).to(device), loaded(cfg, hard_cases))
 

@@ -13,7 +13,7 @@ from mmdet.structures.mask.mask_target import mask_target_single
 from mmengine.config import ConfigDict
 from support import configured
 
-from mmmeta.engine.hosts import coco
+from mmmeta.hosts import coco
 from mmmeta.hosts import masks as boxed
 
 SIDE = st.integers(1, 70)

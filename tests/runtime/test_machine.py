@@ -14,12 +14,12 @@ from support import ROOT, configured, toy_model, toy_train, weights_in
 from mmmeta import UserError
 from mmmeta.benchmark.generated import generated_batch
 from mmmeta.cli import main
-from mmmeta.engine import run
-from mmmeta.engine.configs import read_config
+from mmmeta.config.reading import read_config
 from mmmeta.runtime.machine import fit_to_machine
 from mmmeta.runtime.optimising import hasten
 from mmmeta.runtime.precision import mixed_precision
 from mmmeta.runtime.stand_ins import use_stand_ins
+from mmmeta.training import run
 
 RETINANET, FPN = "retinanet_poolformer_s12", "fpn_poolformer_s12"
 

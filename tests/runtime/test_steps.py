@@ -17,8 +17,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from mmmeta import UserError
 from mmmeta.benchmark.counts import Count
 from mmmeta.cli import main
-from mmmeta.engine import loops
 from mmmeta.runtime import readings
+from mmmeta.training import loops
 
 RETINANET, MASK_RCNN, FPN = "retinanet_poolformer_s12", "mask_rcnn_poolformer_s12", "fpn_poolformer_s12"
 
@@ -45,7 +45,7 @@ def test_a_step_with_its_hooks_reads_nothing_from_the_device(config, ade, monkey
         reads.append(count.waits + count.launches["tolist"])
 
     monkeypatch.setattr(loops._Exact, "step", counted)
-    for module in ("runtime.readings", "cli.reporter"):
+    for module in ("runtime.readings", "cli.run_display"):
         monkeypatch.setattr(f"mmmeta.{module}.PAUSE", 1e9)
     options = ["default_hooks.logger.interval=4", "optim_wrapper.clip_grad.max_norm=1"]
     data = ade if config == FPN else write_coco(Path("coco"), counts=(20, 1))

@@ -2,7 +2,7 @@ import torch
 import torchvision  # noqa: F401  (registers the kernels)
 from torch import Tensor
 
-from mmmeta.compat.mmcv_ext import refuse_op
+from mmmeta.compat.mmcv_ops.missing import refuse_op
 from mmmeta.ops.precision import widened
 
 _AVERAGE = 1  # mmcv's pool_mode

@@ -1,0 +1,156 @@
+"""The flags, in their order: first where things come from, then the recipe, and last --cfg-options."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.dist import get_world_size
+
+from mmmeta.config import quick, schedule
+from mmmeta.config.data_fit import count_training_images
+from mmmeta.config.data_paths import set_data_root
+from mmmeta.config.initial_weights import set_weights
+from mmmeta.config.options import merge_options
+from mmmeta.config.reading import add_hook
+from mmmeta.config.size import set_size
+from mmmeta.config.swap import set_backbone
+from mmmeta.data.description import Description
+from mmmeta.errors import UserError
+from mmmeta.hosts.nodes import loaders
+from mmmeta.log import note
+from mmmeta.tasks import task_of
+
+
+@dataclass(frozen=True)
+class Flags:
+    """None, False and empty leave the config as it is."""
+
+    data: Path | None = None
+    classes: Sequence[str] = ()
+    backbone: str | None = None
+    weights: str | None = None
+    recipe: str = "paper"
+    iters: int | None = None
+    epochs: int | None = None
+    size: int | None = None
+    batch_size: int | None = None
+    accumulate: int | None = None
+    save_every: int | None = None
+    work_dir: Path | None = None
+    amp: bool = False
+    compile: bool = False
+    tensorboard: bool = False
+    seed: int | None = None
+    resume: bool = False
+    launcher: str | None = None
+    cfg_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def set_sources(cfg: Config, flags: Flags) -> None:
+    """The data, the backbone, the weights and the work directory."""
+    if flags.data is not None:
+        own_files = any("ann_file" in key or "data_prefix" in key for key in flags.cfg_options)
+        set_data_root(cfg, flags.data, search=not own_files)
+    if flags.backbone is not None:
+        set_backbone(cfg, flags.backbone)
+    if flags.weights is not None:
+        set_weights(cfg, flags.weights)
+    if flags.work_dir is not None:
+        cfg.work_dir = str(flags.work_dir.expanduser())
+
+
+def with_source_options(cfg: Config, flags: Flags) -> Config:
+    """A copy whose data and work directory are as --cfg-options will leave them."""
+    final, ends = deepcopy(cfg), ("_dataloader", "_evaluator", "work_dir", "resume")
+    merge_options(final, {k: v for k, v in flags.cfg_options.items() if k.partition(".")[0].endswith(ends)})
+    return final
+
+
+def set_recipe(cfg: Config, flags: Flags, data: Callable[[], Description]) -> None:
+    """`data` is called only if a flag needs it, so that other mistakes are refused before it is read."""
+    if flags.size is not None and flags.recipe != "quick":
+        set_size(cfg, flags.size)
+    _set_training(cfg, flags, data)
+    _finish(cfg, flags, "train")
+
+
+def set_evaluation(cfg: Config, flags: Flags) -> None:
+    """For a config whose `load_from` is the checkpoint to evaluate."""
+    checkpoint = cfg.get("load_from")
+    set_sources(cfg, flags)
+    if flags.size is not None:
+        set_size(cfg, flags.size)
+    _finish(cfg, flags, "test")
+    cfg.merge_from_dict({"load_from": checkpoint, "resume": False})
+
+
+def _finish(cfg: Config, flags: Flags, stage: str) -> None:
+    if flags.amp:  # the recipe says only that precision is mixed; each start picks the type
+        add_hook(cfg, "AutocastFeatures", stage=stage)
+    if flags.compile:
+        add_hook(cfg, "CompileBackbone", stage=stage)
+    if flags.seed is not None:
+        cfg.merge_from_dict({"randomness.seed": flags.seed})
+    add_hook(cfg, "CheckpointGuard")
+    add_hook(cfg, "ChannelsLast")
+    merge_options(cfg, flags.cfg_options)
+    _load_singly(cfg)
+
+
+def _set_training(cfg: Config, flags: Flags, data: Callable[[], Description]) -> None:
+    is_quick = flags.recipe == "quick"
+    accumulate = flags.accumulate or cfg.train_cfg.get("accumulate", 1)
+    if flags.batch_size or flags.accumulate or is_quick:
+        configured = cfg.train_dataloader.batch_size // cfg.train_cfg.get("accumulate", 1)
+        _set_batch_size(cfg, (flags.batch_size or (quick.BATCH if is_quick else configured)) * accumulate)
+    if is_quick:
+        quick.require_supported(cfg)
+        quick.set_quick(cfg, data(), flags.size, global_batch(cfg))
+    if flags.iters is not None:
+        schedule.set_iters(cfg, flags.iters)
+    if flags.epochs is not None:
+        final = with_source_options(cfg, flags)
+        images = count_training_images(final, data())
+        schedule.set_epochs(cfg, flags.epochs, epoch_length=-(-images // global_batch(final)))
+    if is_quick:
+        quick.validate_often(cfg)
+    if accumulate > 1 or "accumulate" in cfg.train_cfg:
+        cfg.train_cfg.accumulate = accumulate
+    if flags.save_every is not None:
+        schedule.set_save_every(cfg, flags.save_every)
+    if flags.tensorboard:
+        _log_to_tensorboard(cfg)
+
+
+def _set_batch_size(cfg: Config, batch_size: int) -> None:
+    base = (cfg.get("auto_scale_lr") or {}).get("base_batch_size")
+    cfg.auto_scale_lr = {"enable": True, "base_batch_size": base or global_batch(cfg)}
+    cfg.train_dataloader.batch_size = batch_size
+
+
+def global_batch(cfg: Config) -> int:
+    return cfg.train_dataloader.batch_size * get_world_size()
+
+
+def _load_singly(cfg: Config) -> None:
+    """The evaluation loop then joins only images that need the same padding."""
+    if task_of(cfg).one_size:
+        return
+    evaluated = loaders(cfg, ("val", "test")).values()
+    if any(loader.get("batch_size", 1) != 1 for loader in evaluated):
+        note("Evaluation batches only images of one shape: padding would change the backbone's features.")
+    for loader in evaluated:
+        loader.batch_size = 1
+
+
+def _log_to_tensorboard(cfg: Config) -> None:
+    if find_spec("tensorboard") is None:
+        raise UserError("--tensorboard needs the package of that name: pip install tensorboard")
+    visualizer = cfg.get("visualizer") or {"type": "Visualizer"}
+    backends = visualizer.get("vis_backends") or [{"type": "LocalVisBackend"}]
+    others = [backend for backend in backends if backend["type"] != "TensorboardVisBackend"]
+    cfg.visualizer = {**visualizer, "vis_backends": [*others, {"type": "TensorboardVisBackend"}]}

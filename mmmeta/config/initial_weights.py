@@ -1,0 +1,48 @@
+"""--weights, and fetching the weights before anything slow starts."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmmeta.config.reading import has_our_backbone
+from mmmeta.config.stored import read_meta
+from mmmeta.hosts.nodes import walk
+from mmmeta.weights.catalogue import PUBLISHED
+from mmmeta.weights.loading import read_weights
+from mmmeta.weights.sources import locate
+
+
+def set_weights(cfg: Config, weights: str) -> None:
+    """`weights` is "none", or weights of any kind. A model with the config's heads loads whole."""
+    cfg.load_from = None
+    drop_backbone_weights(cfg)
+    if weights.lower() == "none":
+        return
+    path = Path(weights).expanduser()
+    source = str(path.absolute()) if path.exists() and weights not in PUBLISHED else weights
+    heads = {part for key in read_weights(weights) if (part := key.partition(".")[0]).endswith("head")}
+    if heads and heads == {key for key, value in cfg.model.items() if key.endswith("head") and value}:
+        cfg.load_from = source
+    else:
+        cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
+
+
+def drop_backbone_weights(cfg: Config) -> None:
+    if cfg.model.get("backbone", {}).get("init_cfg"):
+        cfg.model.backbone.init_cfg = None
+    if cfg.model.get("pretrained"):
+        cfg.model.pretrained = None
+
+
+def fetch_weights(cfg: Config) -> dict[str, Any]:
+    """Fail now if the initial weights cannot be had. Returns what a whole model's file says of itself."""
+    if source := cfg.get("load_from"):
+        drop_backbone_weights(cfg)  # MMEngine would fetch them, then overwrite them
+        cfg.load_from = str(locate(source))
+        return read_meta(Path(cfg.load_from))
+    if has_our_backbone(cfg):
+        for entry in walk(cfg.model.backbone.get("init_cfg")):
+            if entry.get("checkpoint"):
+                locate(str(entry["checkpoint"]))
+    return {}

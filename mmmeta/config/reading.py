@@ -1,0 +1,95 @@
+"""Find, read and walk configs."""
+
+from copy import deepcopy
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar
+
+from mmengine.config import Config
+
+from mmmeta.compat.config_scope import shipped_folder
+from mmmeta.config import stored
+from mmmeta.errors import UserError, suggestion
+
+
+class RunConfig(Config):
+    """A config whose saved text reads back unchanged, whatever names and paths it holds."""
+
+    _formatted: ClassVar[dict[str, str]] = {}  # formatting takes a second, and each checkpoint asks for it
+
+    @property
+    def recipe(self) -> "RunConfig":
+        """The config before it was fitted to a machine. Only that is ever saved."""
+        return vars(self).get("_recipe") or self
+
+    def for_fitting(self) -> "RunConfig":
+        """A copy that may be changed, with this as its `recipe`."""
+        copy = deepcopy(self)
+        object.__setattr__(copy, "_recipe", self)  # not a key of the config
+        return copy
+
+    @property
+    def pretty_text(self) -> str:
+        if self.recipe is not self:
+            return self.recipe.pretty_text
+        if (key := repr(self._cfg_dict)) not in self._formatted:
+            self._formatted.clear()
+            # MMEngine expands {{...}} anywhere in a file. In its own output, only strings hold two braces.
+            self._formatted[key] = super().pretty_text.replace("{{", "{\\x7b")
+        return self._formatted[key]
+
+    def dump(self, file: str | Path | None = None) -> str | None:
+        """The Runner would overwrite a run's config before it knows that the run can start."""
+        return None if file and Path(file).name == stored.CONFIG else super().dump(file)
+
+
+def shipped_configs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped_folder().glob("*.py"))}
+
+
+def find_config(name: str) -> Path:
+    """`name` is a path, a shipped config's name, or a host's config such as `mmdet::folder/file.py`."""
+    if "::" in name and not name.startswith("mmmeta::"):
+        return _stock_config(*name.split("::", 1))
+    path, shipped = Path(name.removeprefix("mmmeta::")).expanduser(), shipped_configs()
+    if path.is_file():
+        return path
+    stem = path.name.removesuffix(".py")
+    if stem in shipped and path.parent in (Path(), Path("configs")):
+        return shipped[stem]
+    raise UserError(
+        f"{name} is not a config file, a work directory or a shipped config.{suggestion(stem, shipped)} "
+        "See `mmmeta list`."
+    )
+
+
+def _stock_config(package: str, name: str) -> Path:
+    spec = find_spec(package) if package.isidentifier() else None
+    if spec is None or spec.origin is None:
+        raise UserError(f"{package}::{name} needs the package {package}, which is not installed.")
+    folder = Path(spec.origin).parent / ".mim" / "configs"
+    if (path := folder / f"{name.removesuffix('.py')}.py").is_file():
+        return path
+    known = (f"{package}::{path.relative_to(folder).as_posix()}" for path in folder.rglob("*.py"))
+    raise UserError(f"{package} has no config {name}.{suggestion(f'{package}::{name}', known)}")
+
+
+def read_config(path: Path) -> Config:
+    try:
+        cfg = Config.fromfile(path)
+    except Exception as error:  # a config is the user's code
+        raise UserError(f"cannot read the config {path}: {type(error).__name__}: {error}") from error
+    if "model" not in cfg:
+        raise UserError(f"{path} is not a whole config: it has no `model`.")
+    stored.require_known_format(cfg.get("mmmeta"), path)
+    return RunConfig(cfg.to_dict())
+
+
+def has_our_backbone(cfg: Config) -> bool:
+    return str(cfg.model.get("backbone", {}).get("type")).startswith("mmmeta.")
+
+
+def add_hook(cfg: Config, name: str, **options: Any) -> None:
+    """Add one of our hooks, in place of the one that a saved config already has."""
+    others = [hook for hook in cfg.get("custom_hooks") or [] if hook["type"] != f"mmmeta.{name}"]
+    cfg.custom_hooks = [*others, {"type": f"mmmeta.{name}", **options}]

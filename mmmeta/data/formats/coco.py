@@ -1,0 +1,89 @@
+"""One COCO JSON file for each split."""
+
+import json
+import re
+from pathlib import Path
+
+from mmmeta.data.description import Split
+from mmmeta.data.layouts import (
+    IMAGE_FOLDERS,
+    Found,
+    entries,
+    folders_named,
+    has_images,
+    split_named,
+    subfolders,
+    train_and_val,
+)
+from mmmeta.data.records import Coco, checked_records
+from mmmeta.errors import UserError, first_few
+
+MAX_BYTES = 2_000_000_000
+
+_TOOLS_FILES = ("instances_default.json", "_annotations.coco.json", "result.json", "annotations.json")
+_OTHER_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic_", "image_info")
+
+
+def find(root: Path) -> list[Split]:
+    folders = [root, *(f for f in subfolders(root) if f.name.lower() == "annotations" or split_named(f.name))]
+    files = [file for folder in folders for file in entries(folder) if file.suffix.lower() == ".json"]
+    by_split: dict[str | None, list[Path]] = {}
+    for file in files:
+        if not file.name.startswith(_OTHER_TASKS):
+            folder = file.parent.name if file.parent != root else ""
+            by_split.setdefault(split_named(folder) or split_named(file.stem), []).append(file)
+    if None in by_split and by_split.keys() & {"train", "val"} and not any(map(_from_a_tool, by_split[None])):
+        del by_split[None]  # notes and settings beside the splits
+    if "val" in by_split:
+        by_split.pop("test", None)
+    return train_and_val({name: _with_images(root, _only(files, root)) for name, files in by_split.items()})
+
+
+def read(split: Split, with_images: bool = True) -> Coco:
+    return checked_records(split, _parse(split.labels), with_images)
+
+
+def _parse(path: Path) -> Coco:
+    try:
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise ValueError(f"its {size:,} bytes are past the limit of {MAX_BYTES:,}")
+        coco = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(
+            f"cannot read {path} as JSON: {error}. Export it again, whole or in parts."
+        ) from error
+    if not isinstance(coco, dict):
+        raise UserError(
+            f"{path} is not COCO JSON: expected an object with images and categories. Export as COCO."
+        )
+    coco["annotations"] = coco.get("annotations") or []  # test sets have none
+    return coco
+
+
+def _from_a_tool(file: Path) -> bool:
+    return file.name in _TOOLS_FILES or file.name.startswith("instances")
+
+
+def _only(files: list[Path], root: Path) -> Path:
+    likely = list(filter(_from_a_tool, files)) or files
+    if len(likely) > 1:
+        raise UserError(
+            f"{root} has several JSON files for one split: "
+            f"{first_few([f.relative_to(root) for f in likely])}. mmmeta reads one COCO file a split: "
+            "export COCO JSON, or move the others away."
+        )
+    return likely[0]
+
+
+def _with_images(root: Path, file: Path) -> Found:
+    tag = re.sub("^instances_|_annotations$|_coco$", "", file.stem.lower())
+    home = file.parent if file.parent != root and split_named(file.parent.name) else root
+    general = folders_named(home, IMAGE_FOLDERS)
+    parents = [home, *general]
+    own = [folder for parent in parents for folder in folders_named(parent, [tag])]
+    if not own and home == root and (split := split_named(tag)):
+        own = [
+            folder for parent in parents for folder in subfolders(parent) if split_named(folder.name) == split
+        ]
+    inner = [folder for parent in own for folder in folders_named(parent, IMAGE_FOLDERS)]
+    return next(filter(has_images, [*inner, *own, *general]), home), file

@@ -1,1 +1,0 @@
-"""Flags -> config -> Runner -> work directory."""

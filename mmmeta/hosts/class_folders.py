@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Any
+
+from mmpretrain.datasets import BaseDataset
+
+from mmmeta.data.classes import list_examples
+from mmmeta.data.description import Split
+
+
+class ClassFolderDataset(BaseDataset):
+    def __init__(self, part: str | None = None, format: str | None = None, **options: Any) -> None:
+        self.part, self.format = part, format
+        super().__init__(ann_file="", **options)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        folder, labels = Path(self.img_prefix), {name: label for label, name in enumerate(self.CLASSES)}
+        examples = list_examples(Split("", folder, folder, self.part, self.format))
+        return [{"img_path": str(path), "gt_label": labels[name]} for path, name in examples]

@@ -1,0 +1,144 @@
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet import datasets, evaluation
+from mmdet.datasets.api_wrappers import COCO
+from mmengine.logging import MMLogger
+
+from mmmeta.data.description import Split
+from mmmeta.data.formats import coco as coco_json
+from mmmeta.data.objects import list_objects, renumbered
+from mmmeta.data.records import Coco
+from mmmeta.hosts import coco_scores
+from mmmeta.hosts.images import with_our_loader
+from mmmeta.hosts.masks import LoadBoxedMasks
+from mmmeta.hosts.packing import PackPlanes
+from mmmeta.log import note
+
+
+class _Annotations(COCO):
+    def __init__(self, records: Coco, classes: Sequence[str]) -> None:
+        super().__init__()
+        self.dataset = renumbered(records, classes)
+        self.createIndex()
+        self.img_ann_map, self.cat_img_map = self.imgToAnns, self.catToImgs
+
+
+def _quicker(step: Any) -> Any:
+    """The same step, where we have a quicker class for it."""
+    name = str(step.get("type")).removeprefix("mmdet.") if isinstance(step, dict) else None
+    if name == "PackDetInputs" or (name == "LoadAnnotations" and step.get("with_mask")):
+        options = {key: value for key, value in step.items() if key not in ("type", "_scope_")}
+        return (PackPlanes if name == "PackDetInputs" else LoadBoxedMasks)(**options)
+    return step
+
+
+class CocoDataset(datasets.CocoDataset):
+    def __init__(
+        self,
+        pipeline: list[Any],
+        part: str | None = None,
+        as_stored: bool = False,
+        format: str | None = None,
+        **options: Any,
+    ) -> None:
+        self.part, self.as_stored, self.format = part, as_stored, format
+        steps = [_quicker(step) for step in pipeline]
+        super().__init__(pipeline=with_our_loader(steps, as_stored), **options)
+
+    def COCOAPI(self, path: str) -> _Annotations:
+        split = Split("", Path(self.data_prefix["img"]), Path(path), self.part, self.format)
+        return _Annotations(list_objects(split), self.metainfo["classes"])
+
+
+class CocoMetric(evaluation.CocoMetric):
+    """Scores a model that detects nothing as 0, where mmdet reports nothing. Keeps each class's AP."""
+
+    _coco_api: Any
+    metrics: list[str]
+    classwise: bool
+
+    def __init__(
+        self,
+        ann_file: str | None = None,
+        images: str | None = None,
+        part: str | None = None,
+        format: str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.split = Split("", Path(images or ""), Path(ann_file), part, format) if ann_file else None
+        if self.split:
+            self.truth = list_objects(self.split) if images else coco_json.read(self.split, with_images=False)
+        self.per_class: dict[str, list[float]] = {}
+
+    def process(self, data_batch: Any, data_samples: Sequence[Any]) -> None:
+        if self._coco_api is None and self.split:  # the classes are not known until now
+            self._coco_api = _Annotations(self.truth, self.dataset_meta["classes"])
+            del self.truth
+        super().process(data_batch, data_samples)
+
+    def compute_metrics(self, results: list[Any]) -> dict[str, float]:
+        tasks, classwise, classes = self.metrics, self.classwise, self.dataset_meta["classes"]
+        if not self.format_only and not any(len(prediction["scores"]) for _, prediction in results):
+            note("The model detected nothing, so every AP is 0.")
+            items = self.metric_items or coco_scores.ITEMS
+            self.per_class = {f"{task} AP": [0.0] * len(classes) for task in tasks}
+            return {f"{task}_{item}": 0.0 for task in tasks if task in ("bbox", "segm") for item in items}
+        scores: dict[str, float] = {}
+        quick = [task for task in tasks if self._suits_hotcoco(task, results[0][1])]
+        for task in quick:
+            scores |= self._score_quickly(task, [prediction for _, prediction in results])
+        if quick and self.outfile_prefix:
+            self.cat_ids = list(range(1, len(classes) + 1))
+            self.results2json([prediction for _, prediction in results], self.outfile_prefix)
+        # One at a time, since mmdet gives every task's class scores the same keys.
+        for task in (task for task in tasks if task not in quick):
+            self.metrics, self.classwise = [task], True
+            scores |= super().compute_metrics(results)
+            take = scores.__getitem__ if classwise else scores.pop
+            if f"{classes[0]}_precision" in scores:
+                self.per_class[f"{task} AP"] = [float(take(f"{name}_precision")) for name in classes]
+        self.metrics, self.classwise = tasks, classwise
+        if self.outfile_prefix and self.split:
+            self._restore_own_ids()
+        return scores
+
+    def _suits_hotcoco(self, task: str, prediction: dict[str, Any]) -> bool:
+        caps = list(self.proposal_nums)
+        return (
+            (task == "bbox" or (task == "segm" and "masks" in prediction))
+            and self.split is not None
+            and not self.format_only
+            and set(self.metric_items or ()) <= set(coco_scores.ITEMS)
+            and len(caps) == 3
+            and caps == sorted(set(caps))
+            and 100 in caps
+        )
+
+    def _score_quickly(self, task: str, predictions: list[Any]) -> dict[str, float]:
+        found = coco_scores.score(
+            self._coco_api.dataset, predictions, task, self.iou_thrs, self.proposal_nums
+        )
+        MMLogger.get_current_instance().info(f"COCO's scores for {task}:\n{found.table}")
+        # NumPy's rounding, as in mmdet.
+        self.per_class[f"{task} AP"] = by_class = np.round(found.by_class, 3).tolist()
+        names = [f"{name}_precision" for name in self.dataset_meta["classes"]] if self.classwise else []
+        items = self.metric_items or coco_scores.ITEMS
+        overall = {f"{task}_{item}": float(np.round(found.overall[item], 3)) for item in items}
+        return dict(zip(names, by_class, strict=False)) | overall
+
+    def _restore_own_ids(self) -> None:
+        for path in map(Path, self.written):
+            records = json.loads(path.read_bytes())
+            for record in records:
+                record["category_id"] = self._coco_api.cats[record["category_id"]]["own_id"]
+            path.write_text(json.dumps(records))
+
+    def results2json(self, results: Sequence[Any], outfile_prefix: str) -> dict[str, str]:
+        files = super().results2json(results, outfile_prefix)
+        self.written = set(files.values())
+        return files

@@ -1,0 +1,36 @@
+"""ONNX Runtime's results against the host's own prediction."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmmeta.errors import UserError
+from mmmeta.inference.export.graph import Graph
+
+_FEATURE_ERROR = 1e-3
+
+
+def check(graph: Graph, session: Any, images: dict[str, Tensor]) -> int:
+    """Raises if they differ. Returns how many detections were compared."""
+    compared = 0
+    for name, image in images.items():
+        found = [torch.from_numpy(np.asarray(x)) for x in session.run(None, {"image": image.numpy()})]
+        results, maps = found[: len(graph.outputs)], found[len(graph.outputs) :]
+        with torch.no_grad():
+            error = max(
+                _error(-ours, theirs) for ours, theirs in zip(maps, graph.features(image), strict=True)
+            )
+            fault, count = graph.disagreement(results, image)
+        fault, compared = (
+            fault if error < _FEATURE_ERROR else f"the features differ by {error:.2g}",
+            compared + count,
+        )
+        if fault:
+            raise UserError(f"ONNX Runtime and PyTorch disagree on {name}: {fault}. No file was written.")
+    return compared
+
+
+def _error(found: Tensor, wanted: Tensor) -> float:
+    return float(((found - wanted).norm() / wanted.norm().clamp(min=1e-6)).nan_to_num(torch.inf))

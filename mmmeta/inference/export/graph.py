@@ -1,0 +1,100 @@
+"""A model from RGB pixels to its final result, as a module that can be traced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmmeta.config.swap import IMAGENET
+from mmmeta.tasks.objects import BOXES
+from mmmeta.tasks.task import Axes, Task
+
+_SCORE_ERROR, _BOX_ERROR = 2e-3, 0.5
+# Rounding can tip a threshold in NMS, and so swap a box for its neighbour.
+_MATCHED_OBJECTS, _TIED_SCORES = 0.9, 1e-5
+
+
+class Graph(nn.Module):
+    """Returns `outputs`, and then the feature maps, which only the self-check keeps."""
+
+    outputs: Axes
+
+    @staticmethod
+    def covers(model: Any) -> bool:
+        """A variant that is covered, but decodes in another way, fails the self-check."""
+        return False
+
+    def disagreement(self, results: Sequence[Tensor], image: Tensor) -> tuple[str | None, int]:
+        """How `results` differ from the host's own prediction, and how many detections were compared."""
+        return None, 0
+
+    def host_prediction(self, task: Task, image: Tensor) -> Any:
+        shape = (image.shape[2], image.shape[3])
+        sample = task.random_sample(shape)
+        sample.set_metainfo({"img_shape": shape, "ori_shape": shape, "scale_factor": (1.0, 1.0)})
+        return self.model.test_step({"inputs": [image[0].flip(0)], "data_samples": [sample]})[0]
+
+    def __init__(self, model: Any, preprocessor: Any = None) -> None:
+        super().__init__()
+        self.model = model
+        self.to_bgr = preprocessor is not None and not (
+            getattr(preprocessor, "_channel_conversion", False)
+            or getattr(preprocessor, "channel_conversion", False)
+        )
+        for name, identity in (("mean", 0.0), ("std", 1.0)):
+            values = IMAGENET[name] if preprocessor is None else getattr(preprocessor, name, identity)
+            self.register_buffer(name, torch.as_tensor(values).view(-1, 1, 1))
+
+    def features(self, image: Tensor) -> Sequence[Tensor]:
+        x = ((image.flip(1) if self.to_bgr else image) - self.get_buffer("mean")) / self.get_buffer("std")
+        return getattr(self.model, "extract_feat", self.model)(x)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        maps = self.features(image)
+        return *self.finish(maps, image), *(x.neg() for x in maps)  # negated, to be values of their own
+
+    def finish(self, maps: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+
+class Backbone(Graph):
+    def __init__(self, backbone: Any, preprocessor: Any = None) -> None:
+        super().__init__(backbone, preprocessor)
+        self.outputs = {f"stride{n}": {2: f"height/{n}", 3: f"width/{n}"} for n in backbone.out_strides}
+
+    def finish(self, maps: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
+        return maps
+
+
+class Detector(Graph):
+    outputs = BOXES.onnx_outputs
+
+    def disagreement(self, results: Sequence[Tensor], image: Tensor) -> tuple[str | None, int]:
+        wanted = self.host_prediction(BOXES, image).pred_instances
+        return _compare_objects(results, wanted, blank=not image.any()), len(wanted)
+
+
+def _compare_objects(found: Sequence[Tensor], wanted: Any, blank: bool) -> str | None:
+    boxes, scores, labels, *masks = found
+    counts = f"{len(scores)} and {len(wanted)} objects"
+    if not len(scores) or not len(wanted):
+        return counts if len(scores) + len(wanted) > 1 else None
+    if blank:  # every anchor ties with its neighbours, so which box wins is open
+        return (
+            None if abs(scores.max() - wanted.scores.max()) < 10 * _SCORE_ERROR else "the best scores differ"
+        )
+    same = (
+        (wanted.labels[:, None] == labels)
+        & ((wanted.scores[:, None] - scores).abs() < _SCORE_ERROR)
+        & ((wanted.bboxes[:, None] - boxes).abs().amax(2) < _BOX_ERROR)
+    )
+    tied = ((wanted.scores[:, None] - wanted.scores).abs() < _TIED_SCORES * wanted.scores).sum(1) > 1
+    matched = int((same.any(1) | tied).sum())
+    if matched < int(_MATCHED_OBJECTS * max(len(scores), len(wanted))) or not matched:
+        return f"{matched} of their {counts} match"
+    for index in same.any(1).nonzero()[:, 0] if masks else ():
+        theirs = wanted.masks[index]
+        if (masks[0][same[index].nonzero()[0, 0]] != theirs).sum() > 2 + 0.02 * theirs.sum():
+            return "a mask differs"
+    return None

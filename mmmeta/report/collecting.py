@@ -1,0 +1,56 @@
+"""Keep an evaluation's scores, and a few predictions beside the truth."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from PIL import Image, ImageOps
+
+from mmmeta.data.images import read_labelled
+from mmmeta.tasks.task import Task
+
+_IMAGES_SHOWN = 6
+_SCORE_SHOWN = 0.3
+
+
+class Collector(Hook):
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.metrics: dict[str, Any] | None = None
+        self.classes: tuple[str, ...] = ()
+        self.per_class: dict[str, list[float]] = {}
+        self.pictures: list[tuple[Image.Image, str]] = []
+
+    def _before_epoch(self, runner: Runner, mode: str = "train") -> None:
+        if mode != "train":
+            self.loop = runner.val_loop if mode == "val" else runner.test_loop
+            self.classes = tuple((self.loop.evaluator.dataset_meta or {}).get("classes") or ())
+            self.pictures = []
+
+    def _after_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None, mode: str = "train"
+    ) -> None:
+        if mode == "train" or not is_main_process() or len(self.pictures) >= 2 * _IMAGES_SHOWN:
+            return
+        if batch_idx % max(1, len(self.loop.dataloader) // _IMAGES_SHOWN) == 0:
+            self.pictures += self._draw(outputs[0])
+
+    def _draw(self, sample: Any) -> list[tuple[Image.Image, str]]:
+        truth = self.task.truth_in(sample, self.classes)
+        found = self.task.prediction_in(sample, self.classes, _SCORE_SHOWN)
+        path = Path(getattr(sample, "img_path", None) or "")
+        if truth is None or found is None or not path.is_file():
+            return []
+        as_stored = getattr(self.loop.dataloader.dataset, "as_stored", False)
+        pixels = read_labelled(path, tuple(sample.ori_shape[1::-1]), as_stored)[..., ::-1]
+        pair = {f"truth: {path.name}": truth.draw(pixels, with_scores=False), "predicted": found.draw(pixels)}
+        return [(ImageOps.contain(picture, (640, 640)), caption) for caption, picture in pair.items()]
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
+        self.metrics = metrics
+        for metric in self.loop.evaluator.metrics:
+            self.per_class |= getattr(metric, "per_class", {})
+
+    after_test_epoch = after_val_epoch

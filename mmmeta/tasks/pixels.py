@@ -1,0 +1,98 @@
+"""A class for each pixel."""
+
+from typing import Any
+
+import torch
+from mmengine.config import ConfigDict
+from mmengine.structures import PixelData
+
+from mmmeta.data.class_lists import class_list_for
+from mmmeta.data.description import PIXELS, Classes, Description, Split
+from mmmeta.data.images import read_labelled
+from mmmeta.data.pixels import ade20k_classes, describe_pixels, is_ade20k, list_pairs, read_labels
+from mmmeta.errors import UserError
+from mmmeta.hosts.nodes import kind
+from mmmeta.results import Segmentation
+from mmmeta.tasks.task import Example, Request, Shape, Task, spread
+
+OVERLAY = "_overlay"
+
+
+def _paths(dataset: ConfigDict) -> tuple[str, str] | None:
+    prefix = dataset.get("data_prefix") or {}
+    is_plain = "seg_map_path" in prefix and not dataset.get("ann_file")
+    return (prefix.get("img_path", ""), prefix["seg_map_path"]) if is_plain else None
+
+
+def _point_at(dataset: ConfigDict, images: str, labels: str) -> None:
+    for key in ("ann_file", "img_suffix", "seg_map_suffix", "reduce_zero_label"):
+        dataset.pop(key, None)
+    dataset.update(type="mmmeta.LabelMapDataset", data_prefix={"img_path": images, "seg_map_path": labels})
+
+
+def _describe(request: Request) -> Description:
+    splits, listed = request.splits, class_list_for(request.root, request.names)
+    if listed or not is_ade20k(request.root, splits[0].images):
+        classes = tuple(request.trained.get("classes", ()))
+        codes = dict(zip(classes, request.trained.get("codes", ()), strict=False))
+        return describe_pixels(splits, listed or codes or None, classes)
+    if request.cfg is None:
+        return describe_pixels(splits, ade20k_classes(), ignored=0)
+    for split in splits:
+        list_pairs(split)
+        if split.part:
+            raise UserError(f"{split.images} is ADE20K, but is not split into training and validation.")
+    return Description(tuple(ade20k_classes()), stock_dataset="ADE20KDataset")
+
+
+def _examples(split: Split, found: Description, count: int) -> list[Example]:
+    shown = list[Example]()
+    for path, label_map in spread(list_pairs(split), count):
+        labels = read_labels(label_map, found.codes)
+        pixels = read_labelled(path, (labels.shape[1], labels.shape[0]), found.orientations.as_stored)
+        shown.append((path, pixels, Segmentation(labels, found.classes)))
+    return shown
+
+
+def _random_sample(shape: Shape) -> Any:
+    from mmseg.structures import SegDataSample
+
+    return SegDataSample(gt_sem_seg=PixelData(data=torch.randint(2, (1, *shape))))
+
+
+def _fit_metric(metric: ConfigDict, split: Split | None, found: Description) -> None:
+    if kind(metric) == "IoUMetric":
+        metric.type = "mmmeta.IoUMetric"
+
+
+def _prediction_in(sample: Any, classes: Classes, score_threshold: float) -> Segmentation | None:
+    found = sample.get("pred_sem_seg")
+    return None if found is None else Segmentation(found.data[0].numpy(force=True), classes)
+
+
+def _truth_in(sample: Any, classes: Classes) -> Segmentation | None:
+    is_whole = "gt_sem_seg" in sample and sample.gt_sem_seg.shape == tuple(sample.ori_shape[:2])
+    return Segmentation(sample.gt_sem_seg.data[0].numpy(force=True), classes) if is_whole else None
+
+
+SEGMENTATION = Task(
+    serves=lambda cfg: "decode_head" in cfg.model,
+    labels=PIXELS,
+    datasets=("LabelMapDataset", "ADE20KDataset"),
+    takes_any_dataset=True,
+    paths=_paths,
+    point_at=_point_at,
+    describe=_describe,
+    examples=_examples,
+    crops=True,
+    usual_shape=lambda size: (size or 512, size or 512),
+    random_sample=_random_sample,
+    fit_metric=_fit_metric,
+    headline="mIoU",
+    prediction_in=_prediction_in,
+    truth_in=_truth_in,
+    picture_names=lambda name: [name.with_suffix(".png"), name.with_name(f"{name.stem}{OVERLAY}.jpg")],
+    pictures=lambda result, pixels: [result.label_map(), result.draw(pixels)],
+    onnx_outputs={"labels": {1: "height", 2: "width"}},
+    onnx_fill="stretch",
+)

@@ -1,0 +1,1 @@
+"""A run: its loops, seeded batches, checkpoints, resuming and stopping."""

@@ -1,0 +1,161 @@
+"""Train and evaluate with MMEngine's Runner."""
+
+import io
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
+from functools import cache, partial
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.dist import barrier, is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmmeta.config import stored
+from mmmeta.config.data_fit import describe_data, fingerprint, fit_to_data
+from mmmeta.config.data_paths import require_data
+from mmmeta.config.flags import Flags, set_evaluation, set_recipe, set_sources, with_source_options
+from mmmeta.config.initial_weights import drop_backbone_weights, fetch_weights
+from mmmeta.config.opening import open_config, open_run
+from mmmeta.config.reading import RunConfig, find_config
+from mmmeta.data import formats
+from mmmeta.data.description import Description
+from mmmeta.errors import UserError
+from mmmeta.log import note
+from mmmeta.report.collecting import Collector
+from mmmeta.report.files import write_metrics, write_report
+from mmmeta.runtime import launching
+from mmmeta.runtime.host_output import HostOutput, capture_host_output
+from mmmeta.runtime.machine import fit_to_machine
+from mmmeta.runtime.peers import all_or_none
+from mmmeta.runtime.runner import FittedRunner
+from mmmeta.runtime.whole_weights import trained_on
+from mmmeta.saving import save_text
+from mmmeta.tasks import task_of
+from mmmeta.training import work_dir
+from mmmeta.training.checkpoints import use_safe_checkpoints
+from mmmeta.training.loops import use_our_loop
+from mmmeta.training.resume import prepare_resume
+from mmmeta.training.stopping import SaveOnSignal
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: dict[str, float]
+    work_dir: Path
+
+
+class _Start(Hook):
+    priority = "HIGHEST"
+
+    def before_train(self, runner: Runner) -> None:
+        formats.forget()  # the data sets have been built
+        if is_main_process():
+            save_text(runner.cfg.pretty_text, Path(runner.work_dir, stored.CONFIG))
+
+
+def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]) -> Outcome:
+    with capture_host_output(show_note) as output, ExitStack() as job:
+        cfg = open_config(find_config(config), flags, training=True)
+        launching.start(cfg, flags)
+        job.enter_context(all_or_none())
+        job.enter_context(formats.reading_once())
+        set_sources(cfg, flags)
+        folder, last = _write_recipe(cfg, flags)
+        with work_dir.held(folder), SaveOnSignal() as stopper:
+            if stored.last_checkpoint(folder) != last:
+                raise UserError(f"another run has just written to {folder}. Choose another --work-dir.")
+            report = Collector(task_of(cfg))
+            runner = _build_runner(cfg, flags, folder, [_Start(), report, *hooks, stopper], output)
+            runner.train()
+            if report.metrics is None and runner.val_loop is not None:  # resumed at its end
+                runner.val_loop.run()
+            return _finish(runner, folder, report)
+
+
+def evaluate(
+    run: str, checkpoint: str | None, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]
+) -> Outcome:
+    with capture_host_output(show_note) as output, ExitStack() as job:
+        cfg = open_run(run, checkpoint, flags)
+        launching.start(cfg, flags)
+        job.enter_context(all_or_none())
+        job.enter_context(formats.reading_once())
+        set_evaluation(cfg, flags)
+        _fit(cfg, describe_data(cfg, ("test",), flags.classes, trained_on(fetch_weights(cfg))))
+        folder, report = Path(cfg.work_dir), Collector(task_of(cfg))
+        runner = _build_runner(cfg, flags, folder / "test", [report, *hooks], output)
+        runner.largest_evaluation_batch = flags.batch_size or runner.largest_evaluation_batch
+        runner.test()
+        return _finish(runner, folder, report)
+
+
+def _write_recipe(cfg: Config, flags: Flags) -> tuple[Path, Path | None]:
+    """Make `cfg` the recipe that is saved. Returns the work directory, and the checkpoint to resume."""
+    sources = with_source_options(cfg, flags)
+    folder = Path(sources.work_dir)
+    last = _choose_start(folder, flags.resume or sources.get("resume", False))
+    meta = stored.read_meta(last) if last else {}
+    data = cache(partial(describe_data, sources, ("train", "val"), flags.classes, trained_on(meta)))
+    set_recipe(cfg, flags, data)
+    require_data(cfg, ("train", "val"))
+    cfg.resume, cfg.load_from = bool(last), str(last) if last else cfg.get("load_from")
+    drop_backbone_weights(cfg) if last else fetch_weights(cfg)
+    _fit(cfg, data())
+    use_our_loop(cfg)
+    use_safe_checkpoints(cfg)
+    cfg.mmmeta = {"format": stored.FORMAT, "data": fingerprint(data())}
+    if last:
+        prepare_resume(cfg, meta)
+    return folder, last
+
+
+def _fit(cfg: Config, found: Description) -> None:
+    fit_to_data(cfg, found)
+    for line in found.all_notes():
+        note(line)
+
+
+def _choose_start(folder: Path, resume: bool) -> Path | None:
+    checkpoint = stored.last_checkpoint(folder) if resume else None
+    if checkpoint is None and any(folder.glob("*.pth")):
+        advice = "None of them can be resumed" if resume else "Continue it with --resume"
+        raise UserError(f"{folder} already holds checkpoints. {advice}, or choose another --work-dir.")
+    if resume and checkpoint is None:
+        note(f"Nothing to resume in {folder}; starting afresh.")
+    barrier()  # every process has looked before one of them writes
+    return checkpoint
+
+
+def _build_runner(
+    cfg: Config, flags: Flags, folder: Path, hooks: Sequence[Hook], output: HostOutput
+) -> FittedRunner:
+    work_dir.create(folder)
+    final = RunConfig(cfg.to_dict(), filename=stored.CONFIG, cfg_text=" ")
+    final.work_dir = str(folder)
+    # MMEngine keeps one logger, scope, visualizer and message hub for each name, in the whole process.
+    final.experiment_name = f"run_{uuid.uuid4().hex[:8]}"
+    (final.get("visualizer") or {}).pop("name", None)  # it then takes that one
+    fitted = final.for_fitting()
+    fit_to_machine(fitted, flags.cfg_options)
+    with redirect_stdout(io.StringIO()):  # all that the new logger prints is in its file too
+        runner: Any = FittedRunner.from_cfg(fitted)
+    output.attach(runner.logger)
+    for hook in hooks:
+        runner.register_hook(hook)
+    return runner
+
+
+def _finish(runner: Runner, folder: Path, report: Collector) -> Outcome:
+    metrics: dict[str, Any] = report.metrics or {}
+    scores = {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
+    if is_main_process():
+        # The copy beside the log outlives the next evaluation.
+        for target in (Path(runner.log_dir), folder):
+            write_metrics(target, scores)
+        write_report(report, folder)
+    return Outcome(scores, folder)

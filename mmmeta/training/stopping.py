@@ -1,0 +1,72 @@
+"""Ctrl-C and SIGTERM: save at the next step, then stop."""
+
+import signal
+import threading
+from functools import partial
+from typing import Any
+
+import torch
+from mmengine.dist import all_reduce, get_backend
+from mmengine.hooks import EMAHook, Hook
+from mmengine.runner import Runner
+
+from mmmeta.errors import Stopped
+from mmmeta.training.checkpoints import SafeCheckpointHook
+from mmmeta.training.seeded_batches import start_worker
+
+_STEPS_BETWEEN_POLLS = 10
+
+
+class SaveOnSignal(Hook):
+    """Use it as a context, which gives the signals back."""
+
+    priority = "LOWEST"
+
+    def __init__(self) -> None:
+        self.received = 0
+        self.saver: SafeCheckpointHook | None = None
+        self.handlers: dict[int, Any] = {}
+
+    def __enter__(self) -> "SaveOnSignal":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self.handlers.items():
+            signal.signal(number, handler)
+
+    def before_train(self, runner: Runner) -> None:
+        self.saver = next((hook for hook in runner.hooks if isinstance(hook, SafeCheckpointHook)), None)
+        if self.saver is None or threading.current_thread() is not threading.main_thread():
+            return
+        self.handlers = {
+            number: signal.signal(number, self._receive) for number in (signal.SIGINT, signal.SIGTERM)
+        }
+        if runner.val_loop is not None:
+            loader = runner.val_dataloader
+            loader.worker_init_fn = partial(start_worker, loader.worker_init_fn)
+
+    def _receive(self, number: int, frame: object) -> None:
+        if self.received == number == signal.SIGINT:
+            raise KeyboardInterrupt  # a second Ctrl-C does not wait
+        self.received = number
+
+    def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        # Processes on GPUs agree through those, and so wait for them.
+        if get_backend() != "nccl" or self.every_n_train_iters(runner, _STEPS_BETWEEN_POLLS):
+            self._stop_if_asked(runner, runner.iter + 1)
+
+    def after_val_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        # While an average of the weights stands in for them, a checkpoint would swap the two.
+        if not any(isinstance(hook, EMAHook) for hook in runner.hooks):
+            self._stop_if_asked(runner, runner.iter)
+
+    def _stop_if_asked(self, runner: Runner, iters: int) -> None:
+        if self.saver is None:
+            return
+        received = self.received
+        if runner.distributed:  # every process stops at the same step
+            all_reduce(agreed := torch.tensor([received]), "max")
+            received = agreed.tolist()[0]
+        if received:
+            self.saver.save_iteration(runner, iters)
+            raise Stopped(received, iters, runner.work_dir)
