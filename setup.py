@@ -39,10 +39,15 @@ setup(
     install_requires=[
         "torch>=2.1",  # low, so that pip leaves alone the torch that a compiled mmcv was built for
         "mmengine>=0.10.7,<1",
+        "filelock>=3.30",
         "hotcoco>=1.3",
         "huggingface_hub>=0.25",
+        "matplotlib>=3.6",
+        "numpy>=1.23.2",
+        "opencv-python>=4.7",
         "pillow>=9.3",
-        "rich",
+        "pycocotools>=2.0.7",
+        "rich>=13",
         "safetensors",
         "setuptools<82",  # MMEngine imports pkg_resources and distutils
     ],
@@ -55,7 +60,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "mypy",
-            "import-linter>=2.6",
+            "import-linter>=2.18",
             "hypothesis",
             "tensorboard",
             "timm",

@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 SCORE_THRESHOLD = 0.3
 
-_TILE = (480, 360)
+_TILE, _CELL = (480, 360), (486, 386)  # a picture on a sheet, and that with its margins and caption
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,21 @@ def palette() -> np.ndarray:
 
 
 def sheet(pictures: Sequence[Image.Image], captions: Sequence[str], columns: int) -> Image.Image:
-    width, height = _TILE[0] + 6, _TILE[1] + 26
+    width, height = _CELL
     page = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height))
     for index, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
         x, y = index % columns * width + 3, index // columns * height
         page.paste(ImageOps.contain(picture, _TILE), (x, y + 22))
         _write(ImageDraw.Draw(page), (x, y + 3), caption[:55], 1.5)
     return page
+
+
+def is_sheet(path: Path) -> bool:
+    """By its grid, and by the black margin above each row."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as page:
+        is_grid = not (page.width % _CELL[0] or page.height % _CELL[1])
+        return is_grid and np.asarray(page.convert("L"))[:: _CELL[1]].mean() < 4
+    return False
 
 
 def _write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, unit: float) -> None:

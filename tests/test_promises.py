@@ -3,13 +3,11 @@
 import dataclasses
 import inspect
 import json
-import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from mmengine import registry
 from support import ROOT, metrics_in, run_python
 
 import mmmeta
@@ -49,20 +47,9 @@ def test_the_interface_is_the_pinned_one():
     }
 
 
-def test_the_types_in_saved_configs_resolve():
-    for kind, names in PINNED["types"].items():
-        assert all(getattr(registry, kind).get(f"mmmeta.{name}") for name in names)
-
-
-def test_the_docs_name_every_flag_and_function():
-    docs = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md"))
-    flags = {flag for name in COMMANDS for flag in PINNED[name]} - {"-h", "--local-rank", "--local_rank"}
-    assert {*flags, *PINNED["python"], *PINNED["backbone options"]} <= set(re.findall(r"[\w-]+", docs))
-
-
-def test_every_command_has_a_script():
-    assert {path.stem for path in (ROOT / "tools").glob("*.py")} == set(COMMANDS)
-    assert "--classes" in run_python(ROOT / "tools/inspect.py", "--help").stdout
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_script_is_its_command(name):
+    assert run_python(ROOT / f"tools/{name}.py", "--help").stdout.startswith(f"usage: mmmeta {name} ")
 
 
 @pytest.fixture

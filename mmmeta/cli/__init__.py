@@ -38,6 +38,10 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
         command.add_arguments(own)
+        if command not in (listing, doctor):
+            own.add_argument(
+                "--overwrite", action="store_true", help="replace files that mmmeta did not write"
+            )
         own.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks")
     return parser
 

@@ -55,9 +55,11 @@ def run(args: Namespace) -> None:
     from mmmeta.benchmark.comparison import Settings
     from mmmeta.runtime.host_output import capture_host_output
     from mmmeta.runtime.machine import describe_device
+    from mmmeta.saving import NamedFile
 
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         raise UserError(f"--json {args.json} must name a file in a folder that exists.")
+    out = args.json and NamedFile(args.json, _is_report, overwrite=args.overwrite)
     console, comparisons = new_console(), []
     machine = {"device": describe_device(), "torch": torch.__version__, "python": platform.python_version()}
     device = torch.device("cuda" if torch.cuda.is_available() and not args.counts else "cpu")
@@ -70,9 +72,13 @@ def run(args: Namespace) -> None:
         for comparison in pending:
             (_show_counts if args.counts else _show)(console, comparison)
             comparisons.append(asdict(comparison))
-    if args.json:
+    if out:
         report = {"model": args.model, "precision": precision, "rounds": args.rounds, **machine}
-        args.json.write_text(json.dumps({**report, "comparisons": comparisons}, indent=2) + "\n")
+        out.save(json.dumps({**report, "comparisons": comparisons}, indent=2) + "\n")
+
+
+def _is_report(path: Path) -> bool:
+    return {"model", "comparisons"} <= json.loads(path.read_bytes()).keys()
 
 
 def _show(console: Console, comparison: Any) -> None:

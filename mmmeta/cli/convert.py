@@ -16,23 +16,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from safetensors import safe_open
     from safetensors.torch import save
 
     from mmmeta.models.identify import names_that_fit
-    from mmmeta.saving import atomic
+    from mmmeta.saving import NamedFile
     from mmmeta.weights.keys import STEM, backbone_part
     from mmmeta.weights.loading import read_weights
+    from mmmeta.weights.sources import locate
 
     if args.out.suffix != ".safetensors":
         raise UserError(f"--out {args.out} must end in .safetensors.")
-    if args.out.resolve() == Path(args.source).resolve():
-        raise UserError(f"--out {args.out} is the file to convert; choose another name.")
+    out = NamedFile(args.out, lambda path: bool(safe_open(path, "pt")), [locate(args.source)], args.overwrite)
     state = read_weights(args.source)
     if STEM not in backbone_part(state):
         raise UserError(f"{args.source} holds no MetaFormer backbone in a form that mmmeta knows.")
     tensors = state if args.whole else backbone_part(state)
-    with atomic(args.out) as partial:
-        # Copies, since safetensors refuses tensors that share memory.
-        partial.write_bytes(save({key: value.contiguous().clone() for key, value in tensors.items()}))
+    # Copies, since safetensors refuses tensors that share memory.
+    out.save(save({key: value.contiguous().clone() for key, value in tensors.items()}))
     model = " or ".join(names_that_fit(state)) or "a model that is not a published one"
     say(f"Wrote {len(tensors)} tensors of {model} to {args.out}")

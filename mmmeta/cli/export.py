@@ -17,15 +17,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from mmmeta.inference.export import sources, writing
     from mmmeta.runtime.host_output import capture_host_output
+    from mmmeta.saving import NamedFile
 
     if args.out.suffix != ".onnx":
         raise UserError(f"--out {args.out} must end in .onnx.")
     writing.require_onnx()
+    out = NamedFile(args.out, writing.is_onnx, overwrite=args.overwrite)
     with capture_host_output(say):
         graph, metadata, files = sources.prepare(
             args.run, args.checkpoint, flags_from(args), args.backbone_only
         )
-        compared = writing.export(graph, args.out, metadata, files)
+        compared = writing.export(graph, out, metadata, files)
     objects = f", with {compared} detections" if "boxes" in graph.outputs else ""
     say(
         f"Wrote {args.out}: image -> {', '.join(graph.outputs)}. ONNX Runtime agrees with PyTorch at two "

@@ -21,10 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from mmmeta.data import formats
     from mmmeta.data.class_lists import names_from
-    from mmmeta.data.images import SUFFIXES
-    from mmmeta.results import sheet
+    from mmmeta.data.images import SUFFIXES, find_images
+    from mmmeta.results import is_sheet, sheet
     from mmmeta.runtime.host_output import capture_host_output
-    from mmmeta.saving import save_picture
+    from mmmeta.saving import NamedFile
     from mmmeta.tasks import TASKS
     from mmmeta.tasks.task import Request
 
@@ -35,6 +35,11 @@ def run(args: Namespace) -> None:
         forms = "; ".join(f"{form.title}, as in {form.example}" for form in formats.FORMATS.values())
         raise UserError(f"{root} holds none of these: {forms}.")
     form, splits = layout
+    out = args.out or Path("work_dirs", "inspect")
+    out = out if out.suffix.lower() in SUFFIXES else out / f"{root.resolve().name}.png"
+    places = (place for split in splits for place in (split.images, split.labels))
+    inputs = (path for place in places for path in find_images(place))
+    target = NamedFile(out, is_sheet, () if is_sheet(out) else inputs, args.overwrite)
     task = next(task for task in TASKS if task.labels == form.labels)
     with capture_host_output(say), formats.reading_once():
         found = task.describe(Request(root, splits, names_from(args.classes or ())))
@@ -53,8 +58,6 @@ def run(args: Namespace) -> None:
     for line in found.all_notes() or ["No problems found."]:
         say(line)
 
-    out = args.out or Path("work_dirs", "inspect")
-    out = out if out.suffix.lower() in SUFFIXES else out / f"{root.resolve().name}.png"
     pictures = [labels.draw(pixels[..., ::-1], with_scores=False) for _, _, pixels, labels in shown]
-    save_picture(sheet(pictures, [f"{name}: {path.name}" for name, path, _, _ in shown], columns=3), out)
+    target.save(sheet(pictures, [f"{name}: {path.name}" for name, path, _, _ in shown], columns=3))
     say(f"Wrote {out}")

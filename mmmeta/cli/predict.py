@@ -28,13 +28,18 @@ def _share(text: str) -> float:
 def run(args: Namespace) -> None:
     from mmmeta.cli.progress import Progress
     from mmmeta.inference.predictor import Predictor, trained_config
-    from mmmeta.inference.result_files import plan, write_predictions
+    from mmmeta.inference.result_files import claim, plan, write_predictions
     from mmmeta.runtime.host_output import capture_host_output
+    from mmmeta.saving import Folder
+    from mmmeta.tasks import task_of
 
-    console, names = new_console(), plan(args.inputs, args.out)
+    out = Folder(args.out, overwrite=args.overwrite)
+    console, names = new_console(), plan(args.inputs, out)
     outcomes: list[bool] = []
     with capture_host_output(say):
-        predictor = Predictor(trained_config(args.run, args.checkpoint, flags_from(args)))
+        cfg = trained_config(args.run, args.checkpoint, flags_from(args))
+        claim(out, task_of(cfg), names)
+        predictor = Predictor(cfg)
         progress = Progress(console, "predict", len(names))
 
         def done(error: UserError | None) -> None:
@@ -44,7 +49,7 @@ def run(args: Namespace) -> None:
             progress.update(len(outcomes))
 
         with closing(progress):
-            write_predictions(predictor, names, args.out, args.score_threshold, done)
+            write_predictions(predictor, names, out, args.score_threshold, done)
     say(f"Wrote the results for {sum(outcomes):,} images to {args.out}")
     if not all(outcomes):
         raise UserError(

@@ -15,7 +15,7 @@ from mmengine.runner import Runner
 from mmmeta.cli.console import new_console, table
 from mmmeta.cli.progress import Progress
 from mmmeta.hosts.nodes import datasets
-from mmmeta.report.files import METRICS
+from mmmeta.report.files import REPORT_FILES
 from mmmeta.runtime.hooks import AutocastFeatures
 from mmmeta.runtime.paths import describe_path
 from mmmeta.runtime.readings import PAUSE, read_all
@@ -93,11 +93,7 @@ class RunDisplay(Hook):
         # COCO's -1 means that the data has no object of that size.
         rows = [(key, "n/a" if value == -1 else f"{value:.3f}") for key, value in result.metrics.items()]
         self.console.print(table(("metric", "value"), rows))
-        written = [
-            name
-            for name in (METRICS, "classes.csv", "predictions.jpg", "curves.png")
-            if (result.work_dir / name).exists()
-        ]
+        written = [name for name in REPORT_FILES if (result.work_dir / name).exists()]
         self.say(f"In {result.work_dir}: {', '.join(written)}")
 
     def _summarise(self, runner: Runner, split: str, loader: Any) -> None:

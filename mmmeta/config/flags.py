@@ -46,6 +46,7 @@ class Flags:
     tensorboard: bool = False
     seed: int | None = None
     resume: bool = False
+    overwrite: bool = False
     launcher: str | None = None
     cfg_options: Mapping[str, Any] = field(default_factory=dict)
 

@@ -21,7 +21,7 @@ def open_config(path: Path, flags: Flags, training: bool) -> Config:
         )
     if not cfg.get(loader := "train_dataloader" if training else "test_dataloader"):
         raise UserError(f"{path} has no {loader}.")
-    if path.name == stored.CONFIG and "work_dir" in cfg:  # a saved run, wherever it is now
+    if path.name == stored.CONFIG and stored.is_saved_run(path.parent):  # wherever it is now
         cfg.work_dir = str(path.parent)
     name = f"{path.stem}_{flags.backbone}" if flags.backbone else path.stem
     cfg.work_dir = cfg.get("work_dir") or str(Path("work_dirs", name))
@@ -42,4 +42,6 @@ def open_run(run: str, checkpoint: str | None, flags: Flags) -> Config:
         raise UserError(f"the checkpoint {checkpoint} is not a file.")
     cfg = open_config(config, flags, training=False)
     cfg.load_from = checkpoint
+    if folder.is_dir():
+        cfg.work_dir = str(folder)
     return cfg

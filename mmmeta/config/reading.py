@@ -1,5 +1,6 @@
 """Find, read and walk configs."""
 
+import os
 from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
@@ -82,7 +83,12 @@ def read_config(path: Path) -> Config:
     if "model" not in cfg:
         raise UserError(f"{path} is not a whole config: it has no `model`.")
     stored.require_known_format(cfg.get("mmmeta"), path)
-    return RunConfig(cfg.to_dict())
+    return RunConfig(cfg.to_dict(), cfg_text=cfg.text)
+
+
+def files_of(cfg: Config) -> list[Path]:
+    """Its own file and its bases. MMEngine heads the text of each with its path."""
+    return [Path(line) for line in cfg.text.splitlines() if line.endswith(".py") and os.path.isfile(line)]
 
 
 def has_our_backbone(cfg: Config) -> bool:

@@ -6,12 +6,27 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from mmmeta.errors import UserError
+from mmmeta.saving import Folder
 from mmmeta.weights.files import read_checkpoint
 
 CONFIG = "config.py"
 POINTER = "last_checkpoint"
 
 FORMAT = 1
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Those with a run's usual names, the best ones too."""
+    return [path for path in folder.glob("*.pth") if re.fullmatch(r"(best_.+_)?(iter|epoch)_\d+", path.stem)]
+
+
+def is_saved_run(folder: Path) -> bool:
+    """Whether its config.py is one that `train` saved there, perhaps edited since, and not the user's own."""
+    config = folder / CONFIG
+    if not config.is_file() or not re.search(rb"^mmmeta = dict\(", config.read_bytes(), re.MULTILINE):
+        return False
+    has_run = checkpoints_in(folder) or (folder / POINTER).exists() or (folder / ".lock").exists()
+    return bool(has_run) or Folder(folder).has_written(CONFIG)  # releases with no record left a `.lock`
 
 
 def require_known_format(stamp: object, source: object) -> None:
@@ -23,7 +38,7 @@ def require_known_format(stamp: object, source: object) -> None:
 def last_checkpoint(folder: Path) -> Path | None:
     pointer = folder / POINTER
     if not pointer.is_file():  # a kill came between the first checkpoint and its pointer
-        saved = [path for path in folder.glob("*.pth") if re.fullmatch(r"(iter|epoch)_\d+", path.stem)]
+        saved = [path for path in checkpoints_in(folder) if not path.name.startswith("best_")]
         return max(saved, key=lambda path: (path.stat().st_mtime, len(path.name), path.name), default=None)
     # The pointer holds an absolute path, of either kind, and the folder may have been moved or copied.
     recorded = pointer.read_text(encoding="utf-8", errors="surrogateescape").strip()

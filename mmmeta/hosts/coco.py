@@ -1,6 +1,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from mmmeta.hosts.images import with_our_loader
 from mmmeta.hosts.masks import LoadBoxedMasks
 from mmmeta.hosts.packing import PackPlanes
 from mmmeta.log import note
+from mmmeta.saving import NamedFile
 
 
 class _Annotations(COCO):
@@ -58,6 +60,7 @@ class CocoMetric(evaluation.CocoMetric):
     """Scores a model that detects nothing as 0, where mmdet reports nothing. Keeps each class's AP."""
 
     _coco_api: Any
+    cat_ids: list[int] | None
     metrics: list[str]
     classwise: bool
 
@@ -73,6 +76,12 @@ class CocoMetric(evaluation.CocoMetric):
         self.split = Split("", Path(images or ""), Path(ann_file), part, format) if ann_file else None
         if self.split:
             self.truth = list_objects(self.split) if images else coco_json.read(self.split, with_images=False)
+        self.dumps: dict[str, NamedFile] = {}
+        if self.split and (prefix := options.get("outfile_prefix")):
+            self.outfile_prefix = None  # mmdet would write there in place, and with its own ids
+            self.dumps = {
+                task: NamedFile(Path(f"{prefix}.{task}.json"), _is_dump) for task in ("bbox", "segm")
+            }
         self.per_class: dict[str, list[float]] = {}
 
     def process(self, data_batch: Any, data_samples: Sequence[Any]) -> None:
@@ -92,9 +101,6 @@ class CocoMetric(evaluation.CocoMetric):
         quick = [task for task in tasks if self._suits_hotcoco(task, results[0][1])]
         for task in quick:
             scores |= self._score_quickly(task, [prediction for _, prediction in results])
-        if quick and self.outfile_prefix:
-            self.cat_ids = list(range(1, len(classes) + 1))
-            self.results2json([prediction for _, prediction in results], self.outfile_prefix)
         # One at a time, since mmdet gives every task's class scores the same keys.
         for task in (task for task in tasks if task not in quick):
             self.metrics, self.classwise = [task], True
@@ -103,8 +109,8 @@ class CocoMetric(evaluation.CocoMetric):
             if f"{classes[0]}_precision" in scores:
                 self.per_class[f"{task} AP"] = [float(take(f"{name}_precision")) for name in classes]
         self.metrics, self.classwise = tasks, classwise
-        if self.outfile_prefix and self.split:
-            self._restore_own_ids()
+        if self.dumps:
+            self._dump([prediction for _, prediction in results])
         return scores
 
     def _suits_hotcoco(self, task: str, prediction: dict[str, Any]) -> bool:
@@ -131,14 +137,15 @@ class CocoMetric(evaluation.CocoMetric):
         overall = {f"{task}_{item}": float(np.round(found.overall[item], 3)) for item in items}
         return dict(zip(names, by_class, strict=False)) | overall
 
-    def _restore_own_ids(self) -> None:
-        for path in map(Path, self.written):
-            records = json.loads(path.read_bytes())
-            for record in records:
-                record["category_id"] = self._coco_api.cats[record["category_id"]]["own_id"]
-            path.write_text(json.dumps(records))
+    def _dump(self, predictions: list[Any]) -> None:
+        self.cat_ids = [category["own_id"] for category in self._coco_api.dataset["categories"]]
+        with TemporaryDirectory() as folder:
+            files = self.results2json(predictions, f"{folder}/results")
+            for task in self.dumps.keys() & files.keys():
+                self.dumps[task].save(Path(files[task]).read_bytes())
+        self.cat_ids = None
 
-    def results2json(self, results: Sequence[Any], outfile_prefix: str) -> dict[str, str]:
-        files = super().results2json(results, outfile_prefix)
-        self.written = set(files.values())
-        return files
+
+def _is_dump(path: Path) -> bool:
+    records = json.loads(path.read_bytes())
+    return isinstance(records, list) and all("score" in record for record in records)

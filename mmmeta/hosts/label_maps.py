@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -9,9 +10,11 @@ from mmseg.datasets import BaseSegDataset
 from mmseg.models import losses
 
 from mmmeta.data.description import Code, Split
+from mmmeta.data.images import opened
 from mmmeta.data.pixels import list_pairs, read_labels
 from mmmeta.hosts.images import Sample, with_our_loader
 from mmmeta.hosts.nodes import kind
+from mmmeta.saving import NamedFile
 
 
 @dataclass
@@ -56,11 +59,29 @@ class LabelMapDataset(BaseSegDataset):
 class IoUMetric(evaluation.IoUMetric):
     """Keeps each class's IoU."""
 
+    output_dir: str | None
+
+    def process(self, data_batch: Any, data_samples: Sequence[Any]) -> None:
+        """mmseg would write its label maps in place, even over the data's own."""
+        if (wanted := self.output_dir) is None:
+            return super().process(data_batch, data_samples)
+        inputs = [Path(item.get(key) or "") for item in data_samples for key in ("img_path", "seg_map_path")]
+        with TemporaryDirectory() as self.output_dir:
+            super().process(data_batch, data_samples)
+            for path in Path(self.output_dir).iterdir():
+                NamedFile(Path(wanted, path.name), _is_grey, inputs).save(path.read_bytes())
+        self.output_dir = wanted
+
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         if results:
             overlap, union = (torch.stack([areas[index] for areas in results]).sum(0) for index in (0, 1))
             self.per_class = {"IoU": (100 * overlap / union).tolist()}
         return super().compute_metrics(results)
+
+
+def _is_grey(path: Path) -> bool:
+    with opened(path) as image:
+        return image.mode == "L"
 
 
 class LovaszLoss(losses.LovaszLoss):

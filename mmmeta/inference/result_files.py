@@ -2,51 +2,65 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmmeta.data.images import find_images, read_image
 from mmmeta.errors import UserError
 from mmmeta.inference.predictor import Predictor
-from mmmeta.saving import atomic, save_picture, save_text
+from mmmeta.inference.released_output import CLASS_LIST, RECORDS, adopt_released_output
+from mmmeta.saving import Folder
 from mmmeta.tasks.pixels import OVERLAY
+from mmmeta.tasks.task import Task
 
-RESULTS = "predictions.json"
 
-
-def plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
+def plan(inputs: Sequence[Path], out: Folder) -> dict[Path, Path]:
     """Each image, and its own name under `out`. Names differ in more than their suffix or case."""
-    named, seen, inside = [], set(), out.resolve()
+    inside = out.path.resolve()
     for source in inputs:
         if not source.exists():
             raise UserError(f"{source} does not exist.")
         if source.is_dir() and source.resolve() == inside:
             raise UserError(
-                f"--out {out} is an input folder, whose images would be overwritten. Choose another."
+                f"--out {out.path} is an input folder, whose images would be replaced. Choose another."
             )
+    found: dict[Path, tuple[Path, Path]] = {}
+    perhaps_output: dict[Path, Path] = {}
+    for source in inputs:
+        holds_output = source.is_dir() and inside.is_relative_to(source.resolve())
         for path in find_images(source) if source.is_dir() else [source]:
-            earlier_output = (
-                source.is_dir()
-                and inside.is_relative_to(source.resolve())
-                and path.resolve().is_relative_to(inside)
+            found.setdefault(
+                path.absolute(), (path, path.relative_to(source) if source.is_dir() else Path(path.name))
             )
-            if not earlier_output and path.absolute() not in seen:
-                seen.add(path.absolute())
-                named.append((path, path.relative_to(source) if source.is_dir() else Path(path.name)))
-    if not named:
+            if holds_output and path.resolve().is_relative_to(inside):
+                perhaps_output[path] = path.resolve().relative_to(inside)
+    adopt_released_output(out, _apart(item for item in found.values() if item[0] not in perhaps_output))
+    earlier = {path for path, name in perhaps_output.items() if out.has_written(name)}
+    if not (names := _apart(item for item in found.values() if item[0] not in earlier)):
         raise UserError(f"there are no images in {', '.join(map(str, inputs))}.")
+    originals = {_stem(path.resolve()) for path in names}
+    for path, name in names.items():
+        if originals & {_stem(inside / name), _stem(inside / name) + OVERLAY}:
+            raise UserError(
+                f"the results for {path} would replace an input in {out.path}. Choose another --out."
+            )
+    out.inputs = list(names)
+    return names
 
-    names, taken, originals = {}, set[str](), {_stem(path.resolve()) for path, _ in named}
+
+def claim(out: Folder, task: Task, names: dict[Path, Path]) -> None:
+    pictures = [picture for name in names.values() for picture in task.picture_names(name)]
+    out.claim([*pictures, RECORDS if task.records else CLASS_LIST])
+
+
+def _apart(named: Iterable[tuple[Path, Path]]) -> dict[Path, Path]:
+    names, taken = {}, set[str]()
     for path, wanted in named:
         name, copy = wanted, 1
         while taken & (stems := {_stem(name), _stem(name) + OVERLAY}):
             copy += 1
             name = wanted.with_stem(f"{wanted.stem}-{copy}")
-        if originals & {_stem(inside / name), _stem(inside / name) + OVERLAY}:
-            raise UserError(
-                f"the results for {path} would overwrite an input in {out}. Choose another --out."
-            )
         taken |= stems
         names[path] = name
     return names
@@ -59,17 +73,17 @@ def _stem(path: Path) -> str:
 def write_predictions(
     predictor: Predictor,
     names: dict[Path, Path],
-    out: Path,
+    out: Folder,
     score_threshold: float,
     done: Callable[[UserError | None], None],
 ) -> None:
     """`done` hears of each image. Records are written as they come, so that memory stays flat."""
     records = _predict_all(predictor, names, out, score_threshold, done)
     if predictor._task.records is None:
-        save_text("".join(" ".join(name.split()) + "\n" for name in predictor.classes), out / "classes.txt")
+        out.write(CLASS_LIST, "".join(" ".join(name.split()) + "\n" for name in predictor.classes))
         list(records)
         return
-    with atomic(out / RESULTS) as partial, partial.open("w") as file:
+    with out.writing(RECORDS) as partial, partial.open("w") as file:
         file.write("[")
         for index, record in enumerate(records):
             file.write(",\n"[index == 0 :] + json.dumps(record))
@@ -79,7 +93,7 @@ def write_predictions(
 def _predict_all(
     predictor: Predictor,
     names: dict[Path, Path],
-    out: Path,
+    out: Folder,
     score_threshold: float,
     done: Callable[[UserError | None], None],
 ) -> Iterator[dict[str, Any]]:
@@ -91,7 +105,7 @@ def _predict_all(
             continue
         result, task = predictor.predict(pixels, score_threshold), predictor._task
         for target, picture in zip(task.picture_names(name), task.pictures(result, pixels), strict=True):
-            save_picture(picture, out / target)
+            out.write(target, picture)
         source = {"image_id": image_id, "file_name": name.as_posix(), "path": str(path)}
         for record in task.records(result, predictor.category_ids) if task.records else ():
             yield source | record

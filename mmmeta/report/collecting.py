@@ -8,7 +8,9 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from PIL import Image, ImageOps
 
+from mmmeta.config.data_paths import split_of
 from mmmeta.data.images import read_labelled
+from mmmeta.hosts.nodes import datasets
 from mmmeta.tasks.task import Task
 
 _IMAGES_SHOWN = 6
@@ -19,6 +21,7 @@ class Collector(Hook):
     def __init__(self, task: Task) -> None:
         self.task = task
         self.metrics: dict[str, Any] | None = None
+        self.data: dict[str, Any] = {}  # what was scored
         self.classes: tuple[str, ...] = ()
         self.per_class: dict[str, list[float]] = {}
         self.pictures: list[tuple[Image.Image, str]] = []
@@ -28,6 +31,12 @@ class Collector(Hook):
             self.loop = runner.val_loop if mode == "val" else runner.test_loop
             self.classes = tuple((self.loop.evaluator.dataset_meta or {}).get("classes") or ())
             self.pictures = []
+            first = datasets(runner.cfg[f"{mode}_dataloader"])[0]
+            split = split_of(self.task, mode, first)
+            labels = (
+                split.labels if split else Path(first.get("data_root") or "", first.get("ann_file") or "")
+            )
+            self.data = {"labels": str(labels.absolute()), "images": len(self.loop.dataloader.dataset)}
 
     def _after_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None, mode: str = "train"

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,30 +12,67 @@ from typing import Any
 
 from mmmeta.report.collecting import Collector
 from mmmeta.results import sheet
-from mmmeta.saving import atomic, save_picture, save_text
+from mmmeta.saving import Folder
 
-METRICS = "metrics.json"
-
-
-def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
-    finite = {key: value if math.isfinite(value) else None for key, value in metrics.items()}
-    save_text(json.dumps(finite, indent=2) + "\n", folder / METRICS)
+METRICS, TABLE, SHEET, CURVES = "metrics.json", "classes.csv", "predictions.jpg", "curves.png"
+HISTORY = "evaluations.json"
+REPORT_FILES = (METRICS, TABLE, SHEET, CURVES, HISTORY)
 
 
-def write_report(found: Collector, folder: Path) -> None:
-    if found.per_class:
-        text = io.StringIO()
-        columns = [
-            ["" if value != value else f"{value:.3f}" for value in row] for row in found.per_class.values()
-        ]
-        rows = zip(map(_as_text, found.classes), *columns, strict=True)
-        csv.writer(text, lineterminator="\n").writerows([("class", *found.per_class), *rows])
-        save_text(text.getvalue(), folder / "classes.csv")
+def write_report(
+    out: Folder, log_folder: Path, found: Collector, scores: Mapping[str, float], scored: Mapping[str, Any]
+) -> None:
+    """The latest results lie in `out`. A copy stays in `log_folder`, and the history lists it."""
+    history = _history(out, log_folder / "earlier")
+    metrics = {key: value if math.isfinite(value) else None for key, value in scores.items()}
+    entry = {**scored, "folder": log_folder.as_posix(), "metrics": metrics}
+    results: dict[str, Any] = {METRICS: _json(metrics), TABLE: _table(found), SHEET: None}
     if found.pictures:
         pictures, captions = zip(*found.pictures, strict=True)
-        save_picture(sheet(pictures, captions, columns=4), folder / "predictions.jpg")
-    if records := list(_logged(folder)):
-        _plot(records, found.task.headline, folder / "curves.png")
+        results[SHEET] = sheet(pictures, captions, columns=4)
+    for name, content in results.items():
+        for place in (log_folder / name, name):
+            out.remove(place) if content is None else out.write(place, content)
+    out.write(log_folder / HISTORY, _json([entry]))
+    out.write(HISTORY, _json([*history, entry]))
+    if records := list(_logged(out.path)):
+        with out.writing(CURVES) as partial:
+            _plot(records, found.task.headline).savefig(partial, format="png", dpi=100)
+
+
+def looks_like_ours(path: Path) -> bool:
+    """For a file with no record. Of these names, only the table's is one that users choose too."""
+    return path.is_file() and (
+        path.name != TABLE or bool(re.match(rb"class,(\w+ AP|IoU)", path.read_bytes()))
+    )
+
+
+def _history(out: Folder, spare: Path) -> list[Any]:
+    """Results from a release that kept none are copied to `spare`, and begin it."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return [entry for entry in json.loads((out.path / HISTORY).read_bytes()) if "metrics" in entry]
+    with suppress(OSError, json.JSONDecodeError, UnicodeError):
+        metrics = json.loads((out.path / METRICS).read_bytes())
+        for name in (name for name in (METRICS, TABLE, SHEET) if (out.path / name).is_file()):
+            out.write(spare / name, (out.path / name).read_bytes())
+        return [{"command": None, "checkpoint": None, "folder": spare.as_posix(), "metrics": metrics}]
+    return []
+
+
+def _json(content: Any) -> str:
+    return json.dumps(content, indent=2) + "\n"
+
+
+def _table(found: Collector) -> str | None:
+    if not found.per_class:
+        return None
+    text = io.StringIO()
+    columns = [
+        ["" if value != value else f"{value:.3f}" for value in row] for row in found.per_class.values()
+    ]
+    rows = zip(map(_as_text, found.classes), *columns, strict=True)
+    csv.writer(text, lineterminator="\n").writerows([("class", *found.per_class), *rows])
+    return text.getvalue()
 
 
 def _as_text(name: str) -> str:
@@ -50,7 +88,7 @@ def _logged(folder: Path) -> Iterator[dict[str, Any]]:
                 yield json.loads(line)
 
 
-def _plot(records: Sequence[dict[str, Any]], headline: str, path: Path) -> None:
+def _plot(records: Sequence[dict[str, Any]], headline: str) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 3.6), layout="constrained")
@@ -63,5 +101,4 @@ def _plot(records: Sequence[dict[str, Any]], headline: str, path: Path) -> None:
             axes.legend()
     losses.set(title="Training", xlabel="iteration")
     scores.set(title="Validation", xlabel="iteration, or epoch in a schedule of epochs")
-    with atomic(path) as partial:
-        figure.savefig(partial, format="png", dpi=100)
+    return figure

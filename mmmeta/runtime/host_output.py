@@ -40,11 +40,15 @@ class HostOutput(io.TextIOBase):
             self._held.append(text)
         return len(text)
 
+    def silence(self, logger: MMLogger) -> None:
+        """Let only notes through, until `release`. Its file may be an earlier run's."""
+        self._taken[logger], logger.handlers = logger.handlers, [self._notes]
+
     def attach(self, logger: MMLogger) -> None:
-        """Take over a logger until `release`."""
-        self._taken[logger] = logger.handlers
+        """The run's own logger, which also keeps its file."""
         files = [handler for handler in logger.handlers if isinstance(handler, logging.FileHandler)]
-        logger.handlers = [*files, self._notes]
+        self.silence(logger)
+        logger.handlers += files
         if files:
             self._file = files[0]
             self.write("".join(self._held))
@@ -66,7 +70,7 @@ def capture_host_output(show_note: Callable[[str], None]) -> Iterator[HostOutput
 
     with warnings.catch_warnings(), redirect_stdout(output):  # type: ignore[type-var]
         warnings.showwarning = log_warning  # type: ignore[assignment]
-        output.attach(MMLogger.get_current_instance())
+        output.silence(MMLogger.get_current_instance())
         try:
             yield output
         finally:

@@ -1,6 +1,7 @@
 """Checkpoints that survive a kill at any moment. MMEngine deletes the old one first, and writes in place."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from mmmeta.errors import UserError
 from mmmeta.registry import HOOKS
 from mmmeta.runtime.readings import check_losses
 from mmmeta.runtime.runner import bare_model
-from mmmeta.saving import atomic, save_text
+from mmmeta.saving import Folder
+from mmmeta.training import work_dir
 from mmmeta.weights.files import read_checkpoint
 from mmmeta.weights.loading import not_finite
 
@@ -39,6 +41,10 @@ class SafeCheckpointHook(CheckpointHook):
         super().__init__(**options)
         self.every_iters = every_iters
 
+    @cached_property
+    def out(self) -> Folder:
+        return work_dir.opened(Path(self.out_dir))
+
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
@@ -57,13 +63,16 @@ class SafeCheckpointHook(CheckpointHook):
         options = {"save_optimizer": self.save_optimizer, "save_param_scheduler": self.save_param_scheduler}
         path = self._write(runner, name, meta, **options)
         self.last_ckpt = str(path.absolute())
-        save_text(self.last_ckpt, Path(runner.work_dir, stored.POINTER))
+        home = self.out if Path(runner.work_dir) == self.out.path else Folder(Path(runner.work_dir))
+        if runner.cfg.get("resume"):  # it was followed, whoever wrote it
+            home.adopt([stored.POINTER])
+        home.write(stored.POINTER, self.last_ckpt)
         if self.max_keep_ckpts > 0:
             older = [
                 old for old, iters in self._saved(runner).items() if old != path and iters <= meta["iter"]
             ]
             for old in older[::-1][self.max_keep_ckpts - 1 :]:
-                old.unlink()
+                self.out.remove(old.name)
 
     def _saved(self, runner: Runner) -> dict[Path, int]:
         """The checkpoints on disk and their iterations, oldest first."""
@@ -92,7 +101,7 @@ class SafeCheckpointHook(CheckpointHook):
                 meta = {"epoch": runner.epoch, "iter": runner.iter, "best_score": float(metrics[key])}
                 best = self._write(runner, name, meta, save_optimizer=False, save_param_scheduler=False)
                 for path in set(earlier) - {best}:
-                    path.unlink()
+                    self.out.remove(path.name)
 
     def _write(self, runner: Runner, name: str, meta: Meta, **options: bool) -> Path:
         check_losses(runner)
@@ -102,7 +111,7 @@ class SafeCheckpointHook(CheckpointHook):
                 "learning rate (--cfg-options optim_wrapper.optimizer.lr=...), then --resume."
             )
         path = Path(self.out_dir, name)
-        with atomic(path) as partial:
+        with self.out.writing(name) as partial:
             runner.save_checkpoint(str(path.parent), partial.name, meta=meta, **options)
         return path
 

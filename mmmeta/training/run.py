@@ -1,6 +1,7 @@
 """Train and evaluate with MMEngine's Runner."""
 
 import io
+import os
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
@@ -21,20 +22,20 @@ from mmmeta.config.data_paths import require_data
 from mmmeta.config.flags import Flags, set_evaluation, set_recipe, set_sources, with_source_options
 from mmmeta.config.initial_weights import drop_backbone_weights, fetch_weights
 from mmmeta.config.opening import open_config, open_run
-from mmmeta.config.reading import RunConfig, find_config
+from mmmeta.config.reading import RunConfig, files_of, find_config
 from mmmeta.data import formats
 from mmmeta.data.description import Description
 from mmmeta.errors import UserError
 from mmmeta.log import note
 from mmmeta.report.collecting import Collector
-from mmmeta.report.files import write_metrics, write_report
+from mmmeta.report.files import REPORT_FILES, write_report
 from mmmeta.runtime import launching
 from mmmeta.runtime.host_output import HostOutput, capture_host_output
 from mmmeta.runtime.machine import fit_to_machine
 from mmmeta.runtime.peers import all_or_none
 from mmmeta.runtime.runner import FittedRunner
 from mmmeta.runtime.whole_weights import trained_on
-from mmmeta.saving import save_text
+from mmmeta.saving import Folder
 from mmmeta.tasks import task_of
 from mmmeta.training import work_dir
 from mmmeta.training.checkpoints import use_safe_checkpoints
@@ -52,10 +53,13 @@ class Outcome:
 class _Start(Hook):
     priority = "HIGHEST"
 
+    def __init__(self, out: Folder) -> None:
+        self.out = out
+
     def before_train(self, runner: Runner) -> None:
         formats.forget()  # the data sets have been built
         if is_main_process():
-            save_text(runner.cfg.pretty_text, Path(runner.work_dir, stored.CONFIG))
+            work_dir.save_config(self.out, runner.cfg.pretty_text, runner.timestamp)
 
 
 def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]) -> Outcome:
@@ -65,16 +69,17 @@ def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[
         job.enter_context(all_or_none())
         job.enter_context(formats.reading_once())
         set_sources(cfg, flags)
-        folder, last = _write_recipe(cfg, flags)
+        out, last = _write_recipe(cfg, flags)
+        folder = out.path
         with work_dir.held(folder), SaveOnSignal() as stopper:
             if stored.last_checkpoint(folder) != last:
                 raise UserError(f"another run has just written to {folder}. Choose another --work-dir.")
             report = Collector(task_of(cfg))
-            runner = _build_runner(cfg, flags, folder, [_Start(), report, *hooks, stopper], output)
+            runner = _build_runner(cfg, flags, folder, [_Start(out), report, *hooks, stopper], output)
             runner.train()
             if report.metrics is None and runner.val_loop is not None:  # resumed at its end
                 runner.val_loop.run()
-            return _finish(runner, folder, report)
+            return _finish(runner, out, report, "train", stored.last_checkpoint(folder))
 
 
 def evaluate(
@@ -86,15 +91,19 @@ def evaluate(
         job.enter_context(all_or_none())
         job.enter_context(formats.reading_once())
         set_evaluation(cfg, flags)
-        _fit(cfg, describe_data(cfg, ("test",), flags.classes, trained_on(fetch_weights(cfg))))
-        folder, report = Path(cfg.work_dir), Collector(task_of(cfg))
-        runner = _build_runner(cfg, flags, folder / "test", [report, *hooks], output)
+        _fit(cfg, found := describe_data(cfg, ("test",), flags.classes, trained_on(fetch_weights(cfg))))
+        out, report = (
+            work_dir.opened(Path(cfg.work_dir), _inputs(found), flags.overwrite),
+            Collector(task_of(cfg)),
+        )
+        out.claim(REPORT_FILES)
+        runner = _build_runner(cfg, flags, out.path / "test", [report, *hooks], output)
         runner.largest_evaluation_batch = flags.batch_size or runner.largest_evaluation_batch
         runner.test()
-        return _finish(runner, folder, report)
+        return _finish(runner, out, report, "test", Path(cfg.load_from))
 
 
-def _write_recipe(cfg: Config, flags: Flags) -> tuple[Path, Path | None]:
+def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None]:
     """Make `cfg` the recipe that is saved. Returns the work directory, and the checkpoint to resume."""
     sources = with_source_options(cfg, flags)
     folder = Path(sources.work_dir)
@@ -111,7 +120,18 @@ def _write_recipe(cfg: Config, flags: Flags) -> tuple[Path, Path | None]:
     cfg.mmmeta = {"format": stored.FORMAT, "data": fingerprint(data())}
     if last:
         prepare_resume(cfg, meta)
-    return folder, last
+    out = work_dir.opened(
+        folder, [*_inputs(data()), *([] if stored.is_saved_run(folder) else files_of(cfg))], flags.overwrite
+    )
+    work_dir.claim_for_training(out, last, meta)
+    barrier()  # every process has looked before one of them writes
+    return out, last
+
+
+def _inputs(found: Description) -> list[Path]:
+    """Those that a run's own files could replace."""
+    files = (path for summary in found.summaries for path in (summary.split.labels, *summary.files))
+    return [path for path in files if path.name in REPORT_FILES]
 
 
 def _fit(cfg: Config, found: Description) -> None:
@@ -127,7 +147,6 @@ def _choose_start(folder: Path, resume: bool) -> Path | None:
         raise UserError(f"{folder} already holds checkpoints. {advice}, or choose another --work-dir.")
     if resume and checkpoint is None:
         note(f"Nothing to resume in {folder}; starting afresh.")
-    barrier()  # every process has looked before one of them writes
     return checkpoint
 
 
@@ -150,12 +169,10 @@ def _build_runner(
     return runner
 
 
-def _finish(runner: Runner, folder: Path, report: Collector) -> Outcome:
+def _finish(runner: Runner, out: Folder, report: Collector, command: str, checkpoint: Path | None) -> Outcome:
     metrics: dict[str, Any] = report.metrics or {}
     scores = {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
     if is_main_process():
-        # The copy beside the log outlives the next evaluation.
-        for target in (Path(runner.log_dir), folder):
-            write_metrics(target, scores)
-        write_report(report, folder)
-    return Outcome(scores, folder)
+        scored = {"command": command, "checkpoint": checkpoint and str(checkpoint.absolute()), **report.data}
+        write_report(out, Path(os.path.relpath(runner.log_dir, out.path)), report, scores, scored)
+    return Outcome(scores, out.path)

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import wrap_file
 
 from mmmeta.errors import UserError, suggestion
+from mmmeta.saving import NamedFile
 from mmmeta.weights.catalogue import PUBLISHED, UNPUBLISHED
 from mmmeta.weights.files import read_checkpoint
 
@@ -87,7 +88,9 @@ def _download(url: str, target: Path) -> None:
             partial = Path(folder, target.name)
             _fetch(url, partial)
             read_checkpoint(partial, shown_as="the reply")
-            partial.replace(target)
+            # Another process may have fetched it meanwhile.
+            with NamedFile(target, is_own_kind=lambda _: True).writing(target.name) as aside:
+                partial.replace(aside)
     except (OSError, HTTPException, ValueError) as error:
         raise UserError(
             f"could not download {url}: {error}\nFetch it another way and save it as {target}. {REMEDY}"

@@ -1,16 +1,28 @@
 import sys
 
+import pytest
 import torch
+from support import ROOT
 
 from mmmeta.cli import main
-from mmmeta.config.reading import shipped_configs
 from mmmeta.models.variants import BACKBONES
-from mmmeta.weights.catalogue import PUBLISHED
 
 
-def test_list_names_every_config_and_backbone(capsys):
-    assert main(["list"]) == 0
-    assert {*shipped_configs(), *BACKBONES, *PUBLISHED} <= set(capsys.readouterr().out.split())
+@pytest.mark.parametrize(
+    ("what", "row", "count"),
+    [
+        (
+            "configs",
+            "mask_rcnn_shiftvit_tiny Mask R-CNN, COCO boxes and masks",
+            len(list(ROOT.glob("configs/*.py"))),
+        ),
+        ("backbones", "caformer_s18 separable_conv, attention [64, 128, 320, 512] 83.6", len(BACKBONES)),
+    ],
+)
+def test_list_gives_each_ones_facts(what, row, count, capsys):
+    assert main(["list", what]) == 0
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if "_" in line]
+    assert len(rows) == count and any(line.startswith(row) for line in rows)
 
 
 def test_doctor_passes_here_and_names_a_missing_package(capsys, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import SLIM, quick_train, toy_train, write_coco
 
-from mmmeta.cli import listing, main
+from mmmeta.cli import listing, main, predict, train
 from mmmeta.weights.catalogue import PUBLISHED
 
 
@@ -100,15 +100,49 @@ def test_every_command_refuses_a_bad_checkpoint_by_name(damage, trained, capsys)
     assert Path("run/config.py").read_text() == config and not list(Path().glob("*/metrics.json"))
 
 
-def test_running_out_of_memory_is_a_message_and_our_bugs_are_not(monkeypatch, capsys):
-    monkeypatch.setattr(listing, "run", lambda args: torch.empty(2**60, dtype=torch.uint8))
-    assert main(["list"]) == 1
-    assert "no room in memory" in capsys.readouterr().err
+def test_running_out_of_memory_names_only_flags_that_the_command_has(monkeypatch, capsys):
+    for command in (predict, train):
+        monkeypatch.setattr(command, "run", lambda args: torch.empty(2**60, dtype=torch.uint8))
+    assert main(["predict", "run", "photo.jpg", "--out", "out"]) == main(["train", "config.py"]) == 1
+    first, second = capsys.readouterr().err.splitlines()
+    assert first == "error: there is no room in memory. Try a lower --size." and "--batch-size" in second
     with pytest.raises(RuntimeError):
-        main(["list", "--debug"])
-    monkeypatch.setattr(listing, "run", lambda args: {}["bug"])
-    with pytest.raises(KeyError):
-        main(["list"])
+        main(["train", "config.py", "--debug"])
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        KeyError("bug"),
+        TypeError("got an unexpected keyword argument 'x'"),
+        RuntimeError("out of resource: shared memory"),
+        RuntimeError("Connection reset by peer"),
+        ImportError("cannot import name 'x'; pip install y"),
+        FileNotFoundError(2, "No such file", "x"),
+    ],
+)
+def test_our_own_faults_get_no_advice(error, monkeypatch, tmp_path, capsys):
+    def build_something(args):
+        raise error
+
+    monkeypatch.setattr(listing, "run", build_something)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert main(["list"]) == 1
+    printed = capsys.readouterr().err
+    assert "a fault in mmmeta" in printed and "in build_something" in Path(printed.split()[-1]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("model.neck.type=FNP", "FNP is not in the"),
+        ("model.neck.type=SSDNeck", "unexpected keyword argument"),
+    ],
+)
+def test_a_part_that_cannot_be_built_is_the_configs(option, message, coco, capsys):
+    assert toy_train("retinanet_poolformer_s12", coco, options=[option]) == 1
+    printed = capsys.readouterr().err
+    assert printed.startswith("error: the config names something") and message in printed
 
 
 def test_an_image_that_breaks_in_a_worker_is_named(coco, capsys):

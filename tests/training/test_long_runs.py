@@ -178,9 +178,8 @@ def test_fifty_kills_at_random_moments(coco):
         *toy_arguments(RETINANET, coco, "--iters", 400, "--save-every", 1, "--resume", options=options),
     ]
     context, moments = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(
-        ["mmmeta.cli", "mmdet.models", "mmdet.datasets", "mmdet.engine", "mmdet.evaluation"]
-    )
+    hosts = ["mmdet.models", "mmdet.datasets", "mmdet.engine", "mmdet.evaluation"]
+    context.set_forkserver_preload(["mmmeta.cli.run_display", *hosts])
     pointer, reached = Path("run/last_checkpoint"), []
     for kill_number in range(50):
         run = context.Process(target=main, args=(arguments,))

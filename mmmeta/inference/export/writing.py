@@ -16,7 +16,7 @@ from mmmeta.data.images import read_image
 from mmmeta.errors import UserError
 from mmmeta.inference.export.check import check
 from mmmeta.inference.export.graph import Graph
-from mmmeta.saving import atomic
+from mmmeta.saving import NamedFile
 
 _OPSET = 17
 _LONGEST_CHECKED = 640
@@ -27,7 +27,13 @@ def require_onnx() -> None:
         raise UserError('export needs onnx and onnxruntime. In mmmeta\'s folder: pip install ".[export]"')
 
 
-def export(graph: Graph, out: Path, metadata: Mapping[str, Any], files: Sequence[Path]) -> int:
+def is_onnx(path: Path) -> bool:
+    import onnx
+
+    return onnx.load(path, load_external_data=False).HasField("graph")
+
+
+def export(graph: Graph, out: NamedFile, metadata: Mapping[str, Any], files: Sequence[Path]) -> int:
     """Returns how many detections the self-check compared."""
     import onnx
     import onnxruntime
@@ -61,8 +67,7 @@ def export(graph: Graph, out: Path, metadata: Mapping[str, Any], files: Sequence
     del model.graph.output[len(graph.outputs) :]
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     onnx.checker.check_model(model)
-    with atomic(out) as partial:
-        partial.write_bytes(model.SerializeToString())
+    out.save(model.SerializeToString())
     return compared
 
 

@@ -1,0 +1,18 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from mmmeta.cli.progress import Progress
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_a_pipe_gets_a_few_lines_and_a_terminal_a_bar(terminal):
+    console = Console(file=io.StringIO(), force_terminal=terminal, width=100, _environ={})
+    progress = Progress(console, "train", 1000, done=499)
+    for done in range(500, 1001):
+        progress.update(done, "loss 0.5 ")
+    progress.close()
+    text = console.file.getvalue()
+    assert "train [ 50%]" in text and "1000/1000  loss 0.5" in text and ("━" in text) == terminal
+    assert terminal or len(text.splitlines()) == 2
