@@ -6,7 +6,8 @@ from typing import Any
 import mmengine.registry as root
 from mmengine.registry import Registry
 
-MODELS = Registry("model", parent=root.MODELS, scope="mmmeta", locations=["mmmeta.models"])
+# The parent's own build function would import transformers.
+MODELS = Registry("model", root.build_from_cfg, root.MODELS, scope="mmmeta", locations=["mmmeta.models"])
 _HOOK_FILES = ["mmmeta.runtime.hooks", "mmmeta.training.guard", "mmmeta.training.checkpoints"]
 HOOKS = Registry("hook", parent=root.HOOKS, scope="mmmeta", locations=_HOOK_FILES)
 LOOPS = Registry("loop", parent=root.LOOPS, scope="mmmeta", locations=["mmmeta.training.loops"])

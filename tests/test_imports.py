@@ -31,7 +31,7 @@ for command in ([], *([name] for name in COMMANDS)):
 def test_a_backbone_is_built_loaded_and_trained_with_no_host():
     script = """
 import mmmeta, torch
-from mmengine.registry import MODELS
+from mmmeta.registry import MODELS
 torch.save(mmmeta.PoolFormer("s12").state_dict(), "weights.pth")
 weights = dict(type="Pretrained", checkpoint="weights.pth")
 model = MODELS.build(dict(type="mmmeta.PoolFormer", init_cfg=weights))

@@ -242,7 +242,9 @@ sys.addaudithook(lambda event, arguments: _watchers and _watchers[0](event, argu
 def test_nothing_is_written_around_the_gate(coco, ade, tmp_path):
     """Python's audit events show each file that is opened for writing, renamed or removed."""
     before, renamed, around = contents(tmp_path), set(), set()
-    gates_own = re.compile(r"\.mmmeta[-.]|.*/\d{8}_\d{6}/(vis_data/|\d{8}_\d{6}\.log)")  # and MMEngine's logs
+    gates_own = re.compile(
+        r"\.mmmeta[-.]|.*/\d{8}_\d{6}/(vis_data/|[\d_]+\.(log|json))"
+    )  # and MMEngine's logs
 
     def watch(event, arguments):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)

@@ -151,7 +151,9 @@ def grid_boxes(most):
     st.booleans(),
 )
 def test_assignment_is_mmdets(objects, priors, limits, table, own_priors):
-    assigner = MaxIoUAssigner(*limits[:3], match_low_quality=limits[3])
+    assigner = MaxIoUAssigner(
+        *limits[:3], match_low_quality=limits[3], iou_calculator=dict(type="mmdet.BboxOverlaps2D")
+    )
     instances = [InstanceData(bboxes=boxes, labels=torch.zeros(len(boxes)).long()) for boxes in objects]
     valid, start = torch.rand(len(objects), len(priors)) < 0.8, 0
     each = torch.stack([priors + index * own_priors for index in range(len(objects))])
