@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 COMPILED := .venv-compiled
+LOWEST := .venv-lowest
 DEMO := work_dirs/demo
 
-.PHONY: install demo test test-slow test-compiled lint
+.PHONY: install demo test test-slow test-compiled test-lowest lint
 
 install: $(INSTALLED)
 
@@ -36,6 +37,17 @@ $(COMPILED)/installed: setup.py
 
 test-compiled: $(COMPILED)/installed
 	$(COMPILED)/bin/python -m pytest tests/compat tests/config/test_swap.py tests/training/test_train.py
+
+# Needs Python 3.10 or 3.11, the last for which the oldest torch was built.
+$(LOWEST)/installed: setup.py lowest-versions.txt
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install -c lowest-versions.txt -e ".[all,timm]" pytest hypothesis
+	$(LOWEST)/bin/python -c "import cv2" || $(LOWEST)/bin/pip install --force-reinstall --no-deps "opencv-python-headless==4.7.*"
+	touch $@
+
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/data tests/training/test_train.py \
+		tests/training/test_timed.py tests/cli/test_mistakes.py tests/inference/test_predict.py tests/test_promises.py tests/test_timm.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -55,6 +55,7 @@ setup(
         "all": HOSTS,
         "cls": ["mmpretrain==1.2.*"],
         "export": ["onnx", "onnxruntime"],
+        "timm": ["timm>=1.0.15"],
         "dev": [
             "pytest",
             "pytest-xdist",
@@ -62,6 +63,7 @@ setup(
             "mypy",
             "import-linter>=2.18",
             "hypothesis",
+            "segmentation-models-pytorch",
             "tensorboard",
             "timm",
             "transformers",

@@ -10,7 +10,7 @@ from mmmeta.version import __version__
 if TYPE_CHECKING:
     from mmmeta.config.swap import swap_backbone
     from mmmeta.inference.predictor import Predictor, load
-    from mmmeta.models import MetaFormer, PoolFormer, ShiftViT
+    from mmmeta.models import MetaFormer, PoolFormer, ShiftViT, create_backbone
     from mmmeta.results import Classification, Detections, Segmentation
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "ShiftViT",
     "UserError",
     "__version__",
+    "create_backbone",
     "load",
     "swap_backbone",
 ]
@@ -31,7 +32,7 @@ __all__ = [
 _HOMES = {
     "swap_backbone": "config.swap",
     **dict.fromkeys(("Predictor", "load"), "inference.predictor"),
-    **dict.fromkeys(("MetaFormer", "PoolFormer", "ShiftViT"), "models"),
+    **dict.fromkeys(("MetaFormer", "PoolFormer", "ShiftViT", "create_backbone"), "models"),
     **dict.fromkeys(("Classification", "Detections", "Segmentation"), "results"),
 }
 

@@ -14,6 +14,10 @@ class SlowPathWarning(UserWarning):
     """Results are right, but come more slowly than they could. Commands show it on the console."""
 
 
+class SetupWarning(UserWarning):
+    """A model runs, but probably not as its author meant. Commands show it on the console."""
+
+
 def suggestion(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest choice, with a leading space; empty when none is near."""
     nearest = get_close_matches(name, list(choices), n=1, cutoff=cutoff)

@@ -123,4 +123,6 @@ def _write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, unit
 def _font(size: int) -> ImageFont.FreeTypeFont:
     import matplotlib  # MMEngine needs it, and Pillow's own font has no accents
 
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), size)
+    return ImageFont.truetype(
+        f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", size
+    )  # no Path before Pillow 10.2

@@ -1,5 +1,6 @@
 """Try `--backbone` on one config of every mmdet and mmseg family: a training step, then an evaluation.
 
+A family that runs must also keep its meaning: see tests/meaning.py.
 Prints a line of JSON for each, which docs/other-configs.md summarises. Name families to try only those.
 """
 
@@ -16,18 +17,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from meaning import faults
 from support import write_ade, write_coco
 
 from mmmeta.cli import main
 from mmmeta.cli.failures import explain
 
-# Where a family has a choice, the plainest config for COCO or ADE20K whose backbone has four strides.
+# Where a family has a choice, the plainest config for COCO or ADE20K.
 PREFERRED = ("coco", "ade20k", "r18", "r50", "fpn", "1x")
 AVOIDED = (
     "panoptic",
     "c4",
     "dc5",
-    "-d8",
     "-d16",
     "lvis",
     "tta",
@@ -77,13 +78,20 @@ def attempt(config: str, data: Path, size: int = 128) -> str:
                 ]
             )
         except Exception as error:
+            too_small = re.search("k out of range|Kernel size can't|Output size is too small", str(error))
+            if too_small and size < 416:
+                return attempt(config, data, 416)
             if message := explain(error):
                 return message
-            if size < 320 and re.search("k out of range|Kernel size can't", str(error)):  # too small a map
-                return attempt(config, data, 320)
             place = traceback.extract_tb(error.__traceback__)[-1]
             return f"crash in {Path(place.filename).name}:{place.lineno}: {error!r}"
-    return "works" if status == 0 else errors.getvalue().rpartition("error: ")[2].strip()
+        if status:
+            return errors.getvalue().rpartition("error: ")[2].strip()
+        try:
+            found = faults(config)
+        except Exception as error:
+            found = repr(error)
+    return f"runs, but differs: {found}" if found else "works"
 
 
 if __name__ == "__main__":

@@ -2,13 +2,17 @@
 
 import os
 from collections import Counter
-from importlib.util import find_spec
+from importlib.metadata import distributions
 from unittest.mock import patch
 
 import numpy as np
 import torch
 
-ACTIVE = find_spec("triton") is not None and not torch.cuda.is_available()
+# Triton 2, which an old torch brings, has no such interpreter.
+ACTIVE = (
+    any(not found.version.startswith("2.") for found in distributions(name="triton"))
+    and not torch.cuda.is_available()
+)
 
 if ACTIVE:
     # The variable stays unset, so that other tests and their child processes take the CPU's own route.

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import MODELS
+from mmengine.optim import OptimWrapper
+from mmengine.registry import MODELS, PARAM_SCHEDULERS
 from PIL import Image
 
 from mmmeta.cli import main
@@ -188,3 +189,18 @@ def write_ade(root, prefix="ADE_"):
                 root / "images" / split / f"{prefix}{number}.jpg"
             )
     return root
+
+
+def rates(cfg, iters, epoch_length=None):
+    """The learning rate of each iteration, as a share of the base rate, from MMEngine's schedulers."""
+    wrapper = OptimWrapper(torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1))
+    items = [cfg.param_scheduler] if isinstance(cfg.param_scheduler, dict) else cfg.param_scheduler
+    schedulers = [PARAM_SCHEDULERS.build(dict(item, optimizer=wrapper)) for item in items]
+    seen = []
+    for step in range(1, iters + 1):
+        seen.append(wrapper.get_lr()["lr"][0])
+        wrapper.step()
+        for scheduler in schedulers:
+            if not scheduler.by_epoch or step % epoch_length == 0:
+                scheduler.step()
+    return seen

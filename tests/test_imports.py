@@ -36,7 +36,7 @@ torch.save(mmmeta.PoolFormer("s12").state_dict(), "weights.pth")
 weights = dict(type="Pretrained", checkpoint="weights.pth")
 model = MODELS.build(dict(type="mmmeta.PoolFormer", init_cfg=weights))
 model.init_weights()
-for model in (model, mmmeta.ShiftViT("tiny_light"), mmmeta.MetaFormer("caformer_s18")):
+for model in (model, mmmeta.create_backbone("shiftvit_tiny_light"), mmmeta.MetaFormer("caformer_s18")):
     model(torch.ones(1, 3, 32, 32))[-1].sum().backward()
 """
     assert modules_after(script) & {"torch", *HEAVY} == {"torch"}
@@ -75,3 +75,13 @@ def test_what_is_imported_is_declared():
     declared, owners = set(map(plain, requires("mmmeta"))), packages_distributions()
     outside = imported - sys.stdlib_module_names - {"mmmeta"}
     assert "cv2" in outside and not {name for name in outside if not declared & set(map(plain, owners[name]))}
+
+
+def test_the_lowest_versions_are_the_declared_floors():
+    floors = dict(re.findall(r'^        "([\w-]+)>=([\d.]+)', (ROOT / "setup.py").read_text(), re.M))
+    pinned = dict(
+        re.findall(
+            r"^([\w-]+)==([\d.]+?)(?:\.0)?(?:\.\*)?$", (ROOT / "lowest-versions.txt").read_text(), re.M
+        )
+    )
+    assert len(floors) > 9 and floors.items() <= pinned.items()

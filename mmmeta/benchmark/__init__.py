@@ -9,7 +9,7 @@ from mmmeta.benchmark.comparison import Settings
 from mmmeta.config.flags import Flags
 from mmmeta.errors import UserError
 from mmmeta.models.variants import BACKBONES
-from mmmeta.runtime.launching import require_compiler
+from mmmeta.runtime.compiling import require_compiler
 
 
 def choose(model: str, flags: Flags, settings: Settings, counts: bool, scaling: bool) -> Iterator[Any]:

@@ -9,9 +9,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mmmeta.cli import benchmark, convert, doctor, export, inspection, listing, predict, test, train
+from mmmeta.cli import benchmark, convert, doctor, export, inspection, listing, predict, run, test, train
 from mmmeta.cli.failures import explain, own_up
-from mmmeta.errors import Stopped
+from mmmeta.errors import Stopped, UserError
 from mmmeta.version import __version__
 
 COMMANDS = {
@@ -24,6 +24,7 @@ COMMANDS = {
     "convert": convert,
     "benchmark": benchmark,
     "doctor": doctor,
+    "run": run,
 }
 
 
@@ -38,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
         command.add_arguments(own)
-        if command not in (listing, doctor):
+        if command not in (listing, doctor, run):
             own.add_argument(
                 "--overwrite", action="store_true", help="replace files that mmmeta did not write"
             )
@@ -61,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     except Exception as error:
-        if args.debug:
+        if args.debug or (args.command == "run" and not isinstance(error, UserError)):  # the script's own
             raise
         print(f"error: {explain(error, vars(args)) or own_up(error)}", file=sys.stderr)
         return 1

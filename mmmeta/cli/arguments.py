@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import re
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import fields
@@ -87,9 +88,14 @@ class _AddOptions(Action):
 
         for value in values:
             earlier = getattr(namespace, self.dest) or {}
+            if re.search(r"[=\[(, ](dict\(|\{['\"])", value):  # MMEngine would take it for text
+                parser.error(
+                    f"--cfg-options takes no dicts, as in {value!r}. Set each key, such as "
+                    "param_scheduler.0.end=100, or write the dict in a config file."
+                )
             try:
                 DictAction([], self.dest)(parser, namespace, [value])
-            except (ValueError, AssertionError):
+            except (ValueError, AssertionError, RecursionError):
                 parser.error(f"--cfg-options takes KEY=VALUE with balanced brackets, not {value!r}")
             setattr(namespace, self.dest, {**earlier, **getattr(namespace, self.dest)})
 

@@ -43,6 +43,10 @@ def explain(error: Exception, flags: Collection[str] = ()) -> str | None:
         return LOST_PEER
     if isinstance(error, AssertionError) and (image := re.search("failed to load image: .*", text)):
         return f"{image[0]}. Replace or remove it."
+    if isinstance(error, ValueError) and text.startswith("Expected more than 1 value per channel"):
+        return "BatchNorm cannot train on one value for each channel. Use a --batch-size of 2 or more."
+    if isinstance(error, ValueError) and "/torch/optim/" in raised_in and text.startswith("Invalid"):
+        return f"the optimiser refuses one of the settings in optim_wrapper.optimizer: {text}."
     if isinstance(error, URLError):
         return f"the config needs a download that failed: {error.reason}. For the backbone's, see --weights."
     if not re.search("/(mmengine|mmcv|mmdet|mmseg|mmpretrain)/", raised_in):

@@ -9,6 +9,7 @@ _FAMILIES = {
     "retinanet": "RetinaNet, COCO boxes",
     "mask_rcnn": "Mask R-CNN, COCO boxes and masks",
     "fpn": "Semantic FPN, ADE20K",
+    "upernet": "UperNet, ADE20K, with Swin's recipe",
     "cls": "classifier, ImageNet",
 }
 

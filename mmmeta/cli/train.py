@@ -7,7 +7,9 @@ from mmmeta.cli.arguments import add_data_flags, add_model_flags, flags_from, wh
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "config", metavar="CONFIG", help="a file, a name from `mmmeta list`, or mmdet::... or mmseg::..."
+        "config",
+        metavar="CONFIG",
+        help="a file, a work directory, a name from `mmmeta list`, or that of a stock config",
     )
     parser.add_argument(
         "--weights",

@@ -9,14 +9,16 @@ from mmmeta.compat.import_hooks import after_import
 
 # Each of these files has a `repair`, which is called with a module once anyone has imported that.
 _AFTER_IMPORT = {
-    "mmengine": "own_scope",
-    "mmengine.config.config": "config_scope",
-    "mmengine.model.base_module": "base_module",
-    "mmengine.runner.checkpoint": "checkpoint_loader",
-    "mmcv.ops.nms": "half_nms",
-    "mmdet.models.dense_heads.ssd_head": "ssd_head",
-    "mmpretrain.utils.dependency": "mmpretrain_multimodal",
-    "mmmeta.models.skeleton": "channel_check",
+    "own_scope": "mmengine",
+    "config_scope": "mmengine.config.config",
+    "config_text": "mmengine.config.config",
+    "base_module": "mmengine.model.base_module",
+    "checkpoint_loader": "mmengine.runner.checkpoint",
+    "cpu_distributed": "mmengine.runner.runner",
+    "half_nms": "mmcv.ops.nms",
+    "ssd_head": "mmdet.models.dense_heads.ssd_head",
+    "mmpretrain_multimodal": "mmpretrain.utils.dependency",
+    "fit_check": "mmmeta.models.skeleton",
 }
 
 
@@ -28,5 +30,5 @@ def _repair(file: str, module: ModuleType) -> None:
 def install() -> None:
     mmcv_ext.install()
     mmcv_ceiling.install()
-    for module, file in _AFTER_IMPORT.items():
+    for file, module in _AFTER_IMPORT.items():
         after_import(module, partial(_repair, file))

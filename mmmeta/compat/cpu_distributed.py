@@ -4,9 +4,12 @@ import atexit
 import gc
 import os
 import subprocess
+from functools import wraps
+from types import ModuleType
+from typing import Any
 
 import torch.distributed as dist
-from mmengine.config import Config
+from mmengine.device import get_device
 
 
 def start_gloo(launcher: str) -> None:
@@ -18,14 +21,25 @@ def start_gloo(launcher: str) -> None:
         atexit.register(_stop_gloo)
 
 
-def wrap_without_devices(cfg: Config) -> None:
-    cfg.model_wrapper_cfg = {
-        "type": "MMDistributedDataParallel",
-        "broadcast_buffers": False,
-        "find_unused_parameters": cfg.get("find_unused_parameters", False),
-        **(cfg.get("model_wrapper_cfg") or {}),
-        "device_ids": None,
-    }
+def repair(host: ModuleType) -> None:
+    setup_env, wrap_model = host.Runner.setup_env, host.Runner.wrap_model
+
+    @wraps(setup_env)
+    def setup_with_gloo(runner: Any, env_cfg: Any) -> None:
+        if runner.launcher in ("pytorch", "slurm") and get_device() == "cpu":
+            start_gloo(runner.launcher)
+        setup_env(runner, env_cfg)
+
+    @wraps(wrap_model)
+    def wrap_without_devices(runner: Any, model_wrapper_cfg: Any, model: Any) -> Any:
+        if runner.distributed and get_device() == "cpu" and not host.is_model_wrapper(model):
+            unused = runner.cfg.get("find_unused_parameters", False)
+            usual = {"broadcast_buffers": False, "find_unused_parameters": unused}
+            model_wrapper_cfg = {**(model_wrapper_cfg or usual), "device_ids": None}
+            model = host.revert_sync_batchnorm(model)  # it needs GPUs
+        return wrap_model(runner, model_wrapper_cfg, model)
+
+    host.Runner.setup_env, host.Runner.wrap_model = setup_with_gloo, wrap_without_devices
 
 
 def _stop_gloo() -> None:

@@ -23,6 +23,8 @@ class StandIn(MetaPathFinder, Loader):
 
         vars(module).update({name: getattr(mmcv_ops, name) for name in mmcv_ops.__all__})
         vars(module)["__getattr__"] = missing_op
+        for name in ("get_compiler_version", "get_compiling_cuda_version"):  # for `collect_env`
+            vars(module)[name] = lambda: "n/a"
 
 
 def install() -> None:

@@ -85,6 +85,11 @@ def _fit_dataset(task: Task, name: str, dataset: ConfigDict, found: Description)
         dataset.update({"part": first.split.part} if dataset.get("part") else {})
         least = (dataset.get("filter_cfg") or {}).get("min_size", 0)
         if small := sum(min(size) < least for size in first.sizes):
+            if small == len(first.sizes):
+                raise UserError(
+                    f"the config's filter_cfg drops every training image: each has a side under {least} "
+                    "pixels. Use --recipe quick, or --cfg-options train_dataloader.dataset.filter_cfg=None."
+                )
             found.notes.append(
                 f"The config's filter_cfg drops {small:,} images with a side under {least} pixels."
             )

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.dist import get_world_size
 
-from mmmeta.config import quick, schedule
+from mmmeta.config import batch, quick, schedule
 from mmmeta.config.data_fit import count_training_images
 from mmmeta.config.data_paths import set_data_root
 from mmmeta.config.initial_weights import set_weights
@@ -23,6 +22,8 @@ from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import loaders
 from mmmeta.log import note
 from mmmeta.tasks import task_of
+
+_RATE = "optim_wrapper.optimizer.lr"
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,26 @@ def with_source_options(cfg: Config, flags: Flags) -> Config:
     return final
 
 
-def set_recipe(cfg: Config, flags: Flags, data: Callable[[], Description]) -> None:
-    """`data` is called only if a flag needs it, so that other mistakes are refused before it is read."""
+def set_recipe(
+    cfg: Config, flags: Flags, data: Callable[[], Description], resumed: Mapping[str, str] | None = None
+) -> None:
+    """`data` is called only if a flag needs it, so that other mistakes are refused before it is read.
+
+    `resumed` are the saved settings of a run that continues.
+    """
     if flags.size is not None and flags.recipe != "quick":
         set_size(cfg, flags.size)
-    _set_training(cfg, flags, data)
+    _set_training(cfg, flags, data, resumed or {})
+    rate = batch.rate_of(cfg)
     _finish(cfg, flags, "train")
+    batch.require_valid_rate(cfg)
+    if (
+        isinstance(rate, float)
+        and rate > 0
+        and _has_option(flags, _RATE)
+        and not _has_option(flags, "param_scheduler")
+    ):
+        batch.scale_absolute_rates(cfg, (batch.rate_of(cfg) or rate) / rate)
 
 
 def set_evaluation(cfg: Config, flags: Flags) -> None:
@@ -100,23 +115,44 @@ def _finish(cfg: Config, flags: Flags, stage: str) -> None:
     add_hook(cfg, "ChannelsLast")
     merge_options(cfg, flags.cfg_options)
     _load_singly(cfg)
+    for loader in loaders(cfg).values():
+        if loader.get("persistent_workers") and not loader.get("num_workers"):  # torch refuses the pair
+            loader.persistent_workers = False
 
 
-def _set_training(cfg: Config, flags: Flags, data: Callable[[], Description]) -> None:
+def _has_option(flags: Flags, *starts: str) -> bool:
+    return any(key.startswith(starts) for key in flags.cfg_options)
+
+
+def _set_training(
+    cfg: Config, flags: Flags, data: Callable[[], Description], resumed: Mapping[str, str]
+) -> None:
+    def epoch_length() -> int:
+        final = with_source_options(cfg, flags)
+        return -(-count_training_images(final, data()) // batch.global_batch(final))
+
     is_quick = flags.recipe == "quick"
     accumulate = flags.accumulate or cfg.train_cfg.get("accumulate", 1)
-    if flags.batch_size or flags.accumulate or is_quick:
+    is_new_batch = bool(flags.batch_size or flags.accumulate or is_quick)
+    recipe_batch = batch.tie_rate(
+        cfg, is_new_batch, resumed, is_quick or _has_option(flags, _RATE, "auto_scale_lr")
+    )
+    if is_new_batch:
         configured = cfg.train_dataloader.batch_size // cfg.train_cfg.get("accumulate", 1)
-        _set_batch_size(cfg, (flags.batch_size or (quick.BATCH if is_quick else configured)) * accumulate)
+        cfg.train_dataloader.batch_size = (
+            flags.batch_size or (quick.BATCH if is_quick else configured)
+        ) * accumulate
     if is_quick:
         quick.require_supported(cfg)
-        quick.set_quick(cfg, data(), flags.size, global_batch(cfg))
+        quick.set_quick(cfg, data(), flags.size, batch.global_batch(cfg))
     if flags.iters is not None:
-        schedule.set_iters(cfg, flags.iters)
-    if flags.epochs is not None:
-        final = with_source_options(cfg, flags)
-        images = count_training_images(final, data())
-        schedule.set_epochs(cfg, flags.epochs, epoch_length=-(-images // global_batch(final)))
+        schedule.set_iters(cfg, flags.iters, epoch_length)
+    elif flags.epochs is not None:
+        schedule.set_epochs(cfg, flags.epochs, epoch_length())
+    elif not is_quick and not _has_option(flags, "train_cfg.max_iters", "param_scheduler"):
+        batch.keep_images_seen(
+            cfg, recipe_batch, batch.global_batch(with_source_options(cfg, flags)), resumed
+        )
     if is_quick:
         quick.validate_often(cfg)
     if accumulate > 1 or "accumulate" in cfg.train_cfg:
@@ -125,16 +161,6 @@ def _set_training(cfg: Config, flags: Flags, data: Callable[[], Description]) ->
         schedule.set_save_every(cfg, flags.save_every)
     if flags.tensorboard:
         _log_to_tensorboard(cfg)
-
-
-def _set_batch_size(cfg: Config, batch_size: int) -> None:
-    base = (cfg.get("auto_scale_lr") or {}).get("base_batch_size")
-    cfg.auto_scale_lr = {"enable": True, "base_batch_size": base or global_batch(cfg)}
-    cfg.train_dataloader.batch_size = batch_size
-
-
-def global_batch(cfg: Config) -> int:
-    return cfg.train_dataloader.batch_size * get_world_size()
 
 
 def _load_singly(cfg: Config) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmmeta.config.reading import has_our_backbone
-from mmmeta.config.stored import read_meta
+from mmmeta.config.stored import last_checkpoint, read_meta
 from mmmeta.hosts.nodes import walk
 from mmmeta.weights.catalogue import PUBLISHED
 from mmmeta.weights.loading import read_weights
@@ -20,6 +20,8 @@ def set_weights(cfg: Config, weights: str) -> None:
     if weights.lower() == "none":
         return
     path = Path(weights).expanduser()
+    if path.is_dir() and weights not in PUBLISHED and (last := last_checkpoint(path)):  # a work directory
+        path, weights = last, str(last)
     source = str(path.absolute()) if path.exists() and weights not in PUBLISHED else weights
     heads = {part for key in read_weights(weights) if (part := key.partition(".")[0]).endswith("head")}
     if heads and heads == {key for key, value in cfg.model.items() if key.endswith("head") and value}:

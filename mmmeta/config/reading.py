@@ -2,15 +2,14 @@
 
 import os
 from copy import deepcopy
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
 from mmengine.config import Config
 
 from mmmeta.compat.config_scope import shipped_folder
-from mmmeta.config import stored
-from mmmeta.errors import UserError, suggestion
+from mmmeta.config import stock, stored
+from mmmeta.errors import UserError
 
 
 class RunConfig(Config):
@@ -49,30 +48,25 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def find_config(name: str) -> Path:
-    """`name` is a path, a shipped config's name, or a host's config such as `mmdet::folder/file.py`."""
+    """`name` is a path, a work directory, a shipped config's name, or a stock config's."""
     if "::" in name and not name.startswith("mmmeta::"):
-        return _stock_config(*name.split("::", 1))
+        return stock.in_package(*name.split("::", 1))
     path, shipped = Path(name.removeprefix("mmmeta::")).expanduser(), shipped_configs()
     if path.is_file():
         return path
     stem = path.name.removesuffix(".py")
     if stem in shipped and path.parent in (Path(), Path("configs")):
         return shipped[stem]
+    if (path / stored.CONFIG).is_file():
+        return path / stored.CONFIG
+    if path.is_dir():
+        raise UserError(f"{path} is not a work directory: it has no {stored.CONFIG}.")
+    if path.parent == Path() and (found := stock.by_name(stem)):
+        return found
     raise UserError(
-        f"{name} is not a config file, a work directory or a shipped config.{suggestion(stem, shipped)} "
+        f"{name} is not a config file, a work directory or a config's name.{stock.near_miss(stem, shipped)} "
         "See `mmmeta list`."
     )
-
-
-def _stock_config(package: str, name: str) -> Path:
-    spec = find_spec(package) if package.isidentifier() else None
-    if spec is None or spec.origin is None:
-        raise UserError(f"{package}::{name} needs the package {package}, which is not installed.")
-    folder = Path(spec.origin).parent / ".mim" / "configs"
-    if (path := folder / f"{name.removesuffix('.py')}.py").is_file():
-        return path
-    known = (f"{package}::{path.relative_to(folder).as_posix()}" for path in folder.rglob("*.py"))
-    raise UserError(f"{package} has no config {name}.{suggestion(f'{package}::{name}', known)}")
 
 
 def read_config(path: Path) -> Config:
@@ -83,11 +77,12 @@ def read_config(path: Path) -> Config:
     if "model" not in cfg:
         raise UserError(f"{path} is not a whole config: it has no `model`.")
     stored.require_known_format(cfg.get("mmmeta"), path)
-    return RunConfig(cfg.to_dict(), cfg_text=cfg.text)
+    named = f"{path.absolute()}\n"  # MMEngine leaves this line out for a config with Python's own imports
+    return RunConfig(cfg.to_dict(), cfg_text=cfg.text if named in cfg.text else f"{cfg.text}\n{named}")
 
 
 def files_of(cfg: Config) -> list[Path]:
-    """Its own file and its bases. MMEngine heads the text of each with its path."""
+    """Its bases, and last its own file. MMEngine heads the text of each with its path."""
     return [Path(line) for line in cfg.text.splitlines() if line.endswith(".py") and os.path.isfile(line)]
 
 

@@ -1,88 +1,198 @@
-"""--iters and --epochs: change a run's length, and stretch its learning-rate schedule to match."""
+"""A run's length, and everything that is timed within it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
-from mmmeta.hosts.nodes import kind
+from mmmeta.hosts.nodes import kind, walk
+from mmmeta.log import note
 
-# How often a schedule in epochs saves and validates once --iters has taken its epochs away.
-_DEFAULT_INTERVAL = 5000
+STANDARD_LOOPS = ("", "EpochBasedTrainLoop", "IterBasedTrainLoop", "EpochLoop", "IterLoop")
+
 # A warm-up in iterations has no fixed share of a schedule in epochs; it gets at most this much.
 _LONGEST_WARM_UP = 0.1
-_POINTS = ("begin", "end", "T_max")
+# A trial run should not spend its time validating and saving.
+_SHORTEST_INTERVAL = 50
+_WARM_UPS = ("Linear", "Constant", "Quadratic")
+_SPANS = ("end", "T_max", "total_steps", "step_size", "periods")
+# Moments in hooks and models. Each starts a phase, which must still come.
+_EPOCHS = (
+    "switch_epoch",
+    "action_epoch",
+    "begin_epoch",
+    "initial_epoch",
+    "warmup_epochs",
+    "epoch_queue_starts",
+)
+_ITERS = ("switch_iter", "begin_iter", "warmup_iters")
+_UNSTATED = {
+    "YOLOXModeSwitchHook": {"num_last_epochs": 15},
+    "BoxInstMaskHead": {"warmup_iters": 10_000},
+}
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    old: float
+    new: int
+
+    def __call__(self, value: float) -> int:
+        return round(value * self.new / self.old)
+
+    def start(self, value: int) -> int:
+        """Of a phase, which keeps a step before it and a step of its own, where there is room."""
+        return min(max(self(value), 1), self.new - 1) if 0 < value < self.old else self(value)
 
 
 def by_epoch(cfg: Config) -> bool:
     return "max_epochs" in cfg.train_cfg
 
 
+def length_of(cfg: Config) -> int:
+    return cfg.train_cfg.max_epochs if by_epoch(cfg) else cfg.train_cfg.max_iters
+
+
 def schedulers(cfg: Config) -> list[ConfigDict]:
-    found = cfg.get("param_scheduler") or []
-    return [found] if isinstance(found, dict) else list(found)
+    return [item for item in walk(cfg.get("param_scheduler")) if "type" in item]
 
 
-def set_iters(cfg: Config, iters: int) -> None:
-    _stretch(cfg, iters, epochs=None)
-    interval = min(iters, _DEFAULT_INTERVAL if by_epoch(cfg) else cfg.train_cfg.get("val_interval", iters))
-    saving = {"type": "CheckpointHook", **cfg.get("default_hooks", {}).get("checkpoint", {})}
-    if saving.get("by_epoch", True):
-        saving["interval"] = interval
-    cfg.train_cfg = {"type": "IterBasedTrainLoop", "max_iters": iters, "val_interval": interval}
-    if kind(cfg.train_dataloader.sampler) == "DefaultSampler":
-        cfg.train_dataloader.sampler.type = "InfiniteSampler"
-    cfg.merge_from_dict(
-        {
-            "default_hooks.checkpoint": {**saving, "by_epoch": False},
-            "default_hooks.logger.type": cfg.get("default_hooks", {})
-            .get("logger", {})
-            .get("type", "LoggerHook"),
-            "default_hooks.logger.log_metric_by_epoch": False,
-            "default_hooks.logger.interval": min(max(iters // 50, 1), 50),  # enough points for the plot
-            "log_processor.by_epoch": False,
-        }
-    )
+def set_epochs(cfg: Config, epochs: int, epoch_length: int) -> None:
+    if not by_epoch(cfg):
+        return set_iters(cfg, epochs * epoch_length)
+    stretch = _Stretch(length_of(cfg), epochs)
+    _stretch_steps(cfg, epochs * epoch_length, stretch)
+    for node in _timed_nodes(cfg):
+        node.update({key: stretch.start(node[key]) for key in _EPOCHS if key in node})
+        if "num_last_epochs" in node:  # YOLOX switches one epoch before those
+            node.num_last_epochs = epochs - 1 - stretch.start(int(stretch.old) - 1 - node.num_last_epochs)
+    # "Every epoch" stays that in a longer run.
+    _stretch_intervals(cfg, stretch, lambda old: 1 if old == 1 else max(1, min(stretch(old), epochs)))
+    cfg.train_cfg.max_epochs = epochs
+
+
+def set_iters(cfg: Config, iters: int, epoch_length: Callable[[], int] | None = None) -> None:
+    if by_epoch(cfg) and kind(cfg.train_cfg) not in STANDARD_LOOPS and epoch_length:
+        epochs = -(-iters // (each := epoch_length()))
+        note(f"The config's own {kind(cfg.train_cfg)} runs whole epochs: {epochs:,} of {each:,} iterations.")
+        return set_epochs(cfg, epochs, each)
+    stretch, was_by_epoch = _Stretch(length_of(cfg), iters), by_epoch(cfg)
+
+    def interval(old: int) -> int:
+        floor = _SHORTEST_INTERVAL if was_by_epoch or old > _SHORTEST_INTERVAL else 1
+        return min(max(stretch(old), floor), iters)
+
+    _stretch_steps(cfg, iters, None)
+    _stretch_intervals(cfg, stretch, interval, to_iters=True)
+    if was_by_epoch:
+        _count_in_iters(cfg)
+    cfg.train_cfg.max_iters = iters
+    logger = {"type": "LoggerHook", **(cfg.get("default_hooks", {}).get("logger") or {})}
+    logger.update(log_metric_by_epoch=False, interval=min(max(iters // 50, 1), 50))  # enough points to plot
+    cfg.merge_from_dict({"default_hooks.logger": logger, "log_processor.by_epoch": False})
 
 
 def set_save_every(cfg: Config, iters: int) -> None:
     """A schedule in epochs still saves at the end of each."""
-    saving = {
-        "type": "CheckpointHook",
-        "by_epoch": by_epoch(cfg),
-        **cfg.get("default_hooks", {}).get("checkpoint", {}),
-    }
+    saving = {"type": "CheckpointHook", "by_epoch": by_epoch(cfg), **(_saving(cfg) or {})}
     saving["every_iters" if saving["by_epoch"] else "interval"] = iters
     cfg.merge_from_dict({"default_hooks.checkpoint": saving})
 
 
-def set_epochs(cfg: Config, epochs: int, epoch_length: int) -> None:
-    if by_epoch(cfg):
-        _stretch(cfg, epochs * epoch_length, epochs)
-        cfg.train_cfg.max_epochs = epochs
-    else:
-        set_iters(cfg, epochs * epoch_length)
+def _saving(cfg: Config) -> ConfigDict | None:
+    return cfg.get("default_hooks", {}).get("checkpoint")
 
 
-def _stretch(cfg: Config, iters: int, epochs: int | None) -> None:
-    old_length = cfg.train_cfg.max_epochs if by_epoch(cfg) else cfg.train_cfg.max_iters
-    in_iters = [item for item in schedulers(cfg) if not item.get("by_epoch", True)]
-    warm_up = max((item.get("end", 0) for item in in_iters), default=0)
-    for item in schedulers(cfg):
-        points = [item[key] for key in _POINTS if key in item] + list(item.get("milestones", []))
-        if by_epoch(cfg) and not item.get("by_epoch", True):
-            _scale(item, min(1, _LONGEST_WARM_UP * iters / max(warm_up, 1)))
-        elif epochs and all(point * epochs % old_length == 0 for point in points):
-            _scale(item, epochs / old_length)
+def _count_in_iters(cfg: Config) -> None:
+    """Hooks and heads that count epochs stay as written: our loop cuts the run into that many parts."""
+    loop, epochs = cfg.train_cfg, cfg.train_cfg.pop("max_epochs")
+    loop.pop("by_epoch", None)
+    loop.type = "IterBasedTrainLoop"
+    has_hooks = any(not str(hook["type"]).startswith("mmmeta.") for hook in cfg.get("custom_hooks") or ())
+    if has_hooks or any("epoch" in str(key) for node in walk(cfg.model) for key in node):
+        loop.update(type="mmmeta.IterLoop", epochs=epochs)
+    if kind(cfg.train_dataloader.sampler) == "DefaultSampler":
+        cfg.train_dataloader.sampler.type = "InfiniteSampler"
+
+
+def _timed_nodes(cfg: Config) -> Iterator[ConfigDict]:
+    for node in walk([cfg.get("custom_hooks"), cfg.model]):
+        node.update({key: value for key, value in _UNSTATED.get(kind(node), {}).items() if key not in node})
+        yield node
+
+
+def _stretch_intervals(
+    cfg: Config, stretch: _Stretch, interval: Callable[[int], int], to_iters: bool = False
+) -> None:
+    loop, was_by_epoch = cfg.train_cfg, by_epoch(cfg)
+    validating = loop.get("val_interval", 1 if was_by_epoch else 1000)  # MMEngine's defaults
+    loop.val_interval = interval(validating)
+    if (begin := loop.get("val_begin", 1)) > 1:  # one past the end means never
+        loop.val_begin = max(1, stretch(begin)) if begin <= stretch.old else stretch.new + 1
+    if changes := loop.get("dynamic_intervals"):
+        loop.dynamic_intervals = [(min(max(1, stretch(at)), stretch.new), interval(n)) for at, n in changes]
+    if to_iters and "checkpoint" not in cfg.get("default_hooks", {}):
+        cfg.merge_from_dict({"default_hooks.checkpoint": {"type": "CheckpointHook", "interval": 1}})
+    if not (saving := _saving(cfg)):
+        return
+    in_loops_unit, every = saving.get("by_epoch", True) == was_by_epoch, saving.get("interval", -1)
+    if in_loops_unit and saving.get("save_begin"):
+        saving.save_begin = stretch.start(saving.save_begin)
+    if in_loops_unit and every > 0:
+        # An interval of its own limits what a crash loses, so a longer run keeps it.
+        follows = every == validating or (to_iters and was_by_epoch)
+        saving.interval = interval(every) if follows else min(every, interval(every))
+    elif to_iters and saving.get("by_epoch", True):
+        saving.interval = loop.val_interval
+    if to_iters:
+        saving.interval = saving.pop("every_iters", None) or saving.get("interval", -1)
+        saving.by_epoch = False
+
+
+def _stretch_steps(cfg: Config, iters: int, epochs: _Stretch | None) -> None:
+    """The schedulers, and the hooks and heads that count iterations."""
+    whole, every = _Stretch(length_of(cfg), iters), schedulers(cfg)
+    in_iters = [item for item in every if not item.get("by_epoch", True)]
+    ends = [item.get("end") or item.get("begin", 0) + item.get("T_max", 0) for item in in_iters]
+    is_decay = any(
+        end and not kind(item).startswith(_WARM_UPS) for item, end in zip(in_iters, ends, strict=True)
+    )
+
+    def of_iters(warm_up: int) -> _Stretch:
+        if not by_epoch(cfg):
+            return whole
+        return _Stretch(max(ends) if is_decay else max(iters, warm_up / _LONGEST_WARM_UP), iters)
+
+    for node in _timed_nodes(cfg):
+        node.update({key: max(1, of_iters(node[key])(node[key])) for key in _ITERS if node.get(key)})
+    for item in every:
+        if not item.get("by_epoch", True):
+            _scale(item, of_iters(max(ends)))
+        elif epochs and all(point * epochs.new % epochs.old == 0 for point in _points(item)):
+            _scale(item, epochs)
         else:
             item.by_epoch = False
             item.pop("convert_to_iter_based", None)
-            _scale(item, iters / old_length)
+            _scale(item, whole)
 
 
-def _scale(scheduler: ConfigDict, factor: float) -> None:
-    for key in _POINTS:
-        if scheduler.get(key):
-            # A warm-up of one step would leave the rate at its starting factor for good.
-            scheduler[key] = max(2, round(scheduler[key] * factor))
+def _points(scheduler: ConfigDict) -> list[Any]:
+    values = [scheduler[key] for key in ("begin", "milestones", *_SPANS) if scheduler.get(key)]
+    return [point for value in values for point in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _scale(scheduler: ConfigDict, stretch: _Stretch) -> None:
+    def span(value: int) -> int:
+        """A warm-up of one step would leave the rate at its starting factor for good."""
+        return max(stretch(value), 1 if scheduler.get("by_epoch", True) else min(2, stretch.new))
+
+    for key in _SPANS:
+        if value := scheduler.get(key):
+            scheduler[key] = list(map(span, value)) if isinstance(value, list | tuple) else span(value)
+    if begin := scheduler.get("begin"):
+        scheduler.begin = min(span(begin), stretch.new - 1) if begin < stretch.old else span(begin)
     if "end" in scheduler:
         scheduler.end = max(scheduler.end, scheduler.get("begin", 0) + 1)
     if "milestones" in scheduler:
-        scheduler.milestones = [max(1, round(step * factor)) for step in scheduler.milestones]
+        scheduler.milestones = [max(1, stretch.start(step)) for step in scheduler.milestones]

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from mmengine.config import Config
+
 from mmmeta.errors import UserError
 from mmmeta.saving import Folder
 from mmmeta.weights.files import read_checkpoint
@@ -27,6 +29,14 @@ def is_saved_run(folder: Path) -> bool:
         return False
     has_run = checkpoints_in(folder) or (folder / POINTER).exists() or (folder / ".lock").exists()
     return bool(has_run) or Folder(folder).has_written(CONFIG)  # releases with no record left a `.lock`
+
+
+def import_mmmeta_first(cfg: Config) -> None:
+    """For the hosts' own scripts, which then read the saved config."""
+    custom = cfg.get("custom_imports") or {}
+    names = custom.get("imports") or []
+    others = [name for name in ([names] if isinstance(names, str) else names) if name != "mmmeta"]
+    cfg.custom_imports = {**custom, "imports": ["mmmeta", *others]}
 
 
 def require_known_format(stamp: object, source: object) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,11 @@ from mmmeta.config.reading import has_our_backbone
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind, walk
 from mmmeta.log import note
+from mmmeta.models.arch import STRIDES
 from mmmeta.models.backbones import SKELETON_OPTIONS
-from mmmeta.models.skeleton import STRIDES
 from mmmeta.models.variants import BACKBONES, find_arch
 from mmmeta.tasks import task_of
-
-IMAGENET = {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}
+from mmmeta.weights.catalogue import IMAGENET
 
 _PROBE_SIDE = 256
 _OTHER_BACKBONES_PARAMETERS = ("pos_embed", "pos_block", "cls_token", "relative_position", "backbone.")
@@ -37,19 +37,24 @@ def set_backbone(cfg: Config, name: str) -> None:
     if not isinstance(old := model.get("backbone"), dict):
         raise UserError(f"this {kind(model)} has no model.backbone to replace.")
     old_channels, strides = _outputs(cfg)
-    if strides != [stride for stride in STRIDES if stride in strides]:
+    if kind(model.get("decode_head") or {}) == "LRASPPHead":  # it resizes to whatever fine maps it is given
+        strides = [*STRIDES[: len(strides) - 1], strides[-1]]
+    output_stride, indices = _stages_at(strides)
+    if has_our_backbone(cfg):
+        output_stride, indices = old.get("output_stride", 32), tuple(old.get("out_indices", range(4)))
+    if not indices:
         raise UserError(
             f"this config cannot take {name}: its {kind(old)} gives maps at strides {strides}, and ours have "
-            f"one map at each of {list(STRIDES)}."
+            f"{list(STRIDES)}, or, dilated, [4, 8, 16, 16] or [4, 8, 8, 8]."
         )
     if shared := next((node["shared_head"] for node in walk(model) if node.get("shared_head")), None):
         raise UserError(f"this config cannot take {name}: its {kind(shared)} is a stage of the old backbone.")
-    indices = tuple(map(STRIDES.index, strides))
     channels = [widths[index] for index in indices]
     kept = SKELETON_OPTIONS if has_our_backbone(cfg) else ("in_channels",)
     model.backbone = {
         **{key: old[key] for key in kept if key in old},
         **BACKBONES[name],
+        **({"output_stride": output_stride} if output_stride < STRIDES[-1] else {}),
         "out_indices": indices,
         "init_cfg": {"type": "Pretrained", "checkpoint": name},
     }
@@ -58,6 +63,15 @@ def set_backbone(cfg: Config, name: str) -> None:
     changes += fit_head(model, name) if fit_head else _fit_channels(model, old_channels, channels)
     changes += _fit_normalisation(cfg) + _drop_old_settings(cfg)
     note(f"Backbone  {'; '.join(changes)}")
+
+
+def _stages_at(strides: list[int]) -> tuple[int, tuple[int, ...]]:
+    """The largest output stride that has maps at `strides`, and the latest stages that give them."""
+    for output_stride in (32, 16, 8):
+        for indices in reversed(list(combinations(range(4), len(strides)))):
+            if [min(STRIDES[index], output_stride) for index in indices] == strides:
+                return output_stride, indices
+    return 32, ()
 
 
 def _outputs(cfg: Config) -> tuple[list[int], list[int]]:
@@ -72,15 +86,25 @@ def _outputs(cfg: Config) -> tuple[list[int], list[int]]:
             if has_our_backbone(cfg):
                 return backbone.out_channels, backbone.out_strides
             side = max(np.atleast_1d(old.get("img_size") or _PROBE_SIDE))
+            images, backbone = (
+                torch.zeros(2, old.get("in_channels", 3), side, side),
+                revert_sync_batchnorm(backbone),
+            )
             with torch.no_grad(), torch.random.fork_rng(devices=[]):
-                # In training mode, where some give more maps.
-                maps = revert_sync_batchnorm(backbone)(torch.zeros(2, old.get("in_channels", 3), side, side))
-        maps = [maps] if torch.is_tensor(maps) else maps
-        return [x.shape[1] for x in maps], [round(side / x.shape[3]) for x in maps]
+                maps = backbone(images)
+                backbone.eval()
+                in_tests = backbone(images[:1])
+        maps, in_tests = ([item] if torch.is_tensor(item) else item for item in (maps, in_tests))
+        found = [x.shape[1] for x in maps], [round(side / x.shape[3]) for x in maps]
     except Exception as error:  # any package's backbone
         raise UserError(
             f"cannot tell what the config's {kind(old)} gives, since running it failed: {error}"
         ) from error
+    if len(in_tests) != len(maps):
+        raise UserError(
+            f"the config's {kind(old)} cannot be replaced: it gives more maps in training than in tests."
+        )
+    return found
 
 
 def _fit_channels(model: ConfigDict, old: list[int], new: list[int]) -> list[str]:

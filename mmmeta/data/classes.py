@@ -1,7 +1,8 @@
 """Data sets with one class for each image."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mmmeta.data import formats
@@ -20,6 +21,12 @@ def list_examples(split: Split) -> list[tuple[Path, str]]:
     return split.select(formats.read(split, IMAGES), lambda example: f"{example[1]}/{example[0].name}")
 
 
+def stand_for(names: Collection[str], classes: Classes) -> bool:
+    """Whether `names` are ImageNet's ids, such as n01440764, for `classes` in English. Both sort alike."""
+    is_id = re.compile(r"n\d{8}").fullmatch
+    return len(names) == len(classes) and all(map(is_id, names)) and not any(map(is_id, classes))
+
+
 def describe_classes(splits: Sequence[Split], classes: Classes = ()) -> Description:
     """With no `classes`, they are the sorted names, which is ImageNet's order. Images are not opened."""
     found = Description()
@@ -32,7 +39,7 @@ def describe_classes(splits: Sequence[Split], classes: Classes = ()) -> Descript
         if summary.split.labels == splits[0].labels
         for name in summary.counts
     }
-    found.classes = classes or tuple(sorted(own))
+    found.classes = tuple(sorted(own)) if not classes or stand_for(own, classes) else classes
     for summary in found.summaries:
         if unknown := [name for name in summary.counts if name not in found.classes]:
             raise unknown_class(summary.split.images, unknown[0], found.classes)

@@ -7,6 +7,8 @@ from typing import Any
 from mmmeta.errors import UserError
 from mmmeta.models.norms import ACTIVATIONS, NORMS, NormSpec
 
+STRIDES = (4, 8, 16, 32)
+
 
 @dataclass(frozen=True)
 class Embedding:
@@ -45,10 +47,18 @@ class Arch:
     pool_size: int = 3
     shift_ratio: float = 1 / 3
     shift_distance: int = 1
+    output_stride: int = 32  # stages beyond it keep their resolution, and are dilated instead
     head: str = "norm_first"  # the classifier: "norm_first", "pool_first" or "mlp"
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(min(stride, self.output_stride) for stride in STRIDES)
+
+    def dilation(self, stage: int) -> int:
+        return STRIDES[stage] // self.strides[stage]
+
     def side(self, stage: int) -> int:
-        """The side of a stage's map at `image_size`."""
+        """The side of a stage's map at `image_size`, were it not dilated."""
         return self.downsample.side(self.side(stage - 1)) if stage else self.stem.side(self.image_size)
 
 
@@ -82,6 +92,7 @@ OPTIONS: dict[str, _Rule] = {
     "pool_size": (lambda v: _whole(v, 3) and v % 2 == 1, "an odd number from 3 up"),
     "shift_ratio": (lambda v: isinstance(v, int | float) and 0 <= v <= 1, "the share that moves, 0 to 1"),
     "shift_distance": (lambda v: _whole(v, 0), "a whole number of pixels"),
+    "output_stride": (lambda v: _whole(v, 8) and v in STRIDES, "8, 16 or 32"),
 }
 
 

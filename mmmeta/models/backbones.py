@@ -1,14 +1,18 @@
 """The backbones that configs name. Each takes the options of `Skeleton` and those in `arch.OPTIONS`."""
 
 import inspect
+import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from mmmeta.errors import UserError, first_few, suggestion
+from torch import Tensor
+
+from mmmeta.errors import SetupWarning, UserError, first_few, suggestion
 from mmmeta.models.arch import OPTIONS, changed
 from mmmeta.models.identify import names_that_fit
 from mmmeta.models.skeleton import Skeleton
-from mmmeta.models.variants import find_arch, full_name
+from mmmeta.models.variants import BACKBONES, find_arch, full_name
 from mmmeta.registry import MODELS
 from mmmeta.weights.loading import load_backbone
 
@@ -30,15 +34,36 @@ class MetaFormer(Skeleton):
         changes = {name: options.pop(name) for name in OPTIONS if name in options}
         super().__init__(changed(row, changes), **options)
         self.name = None if isinstance(arch, Mapping) else arch
+        self._awaits_weights = bool(self.pretrained_entries())
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        if self._awaits_weights:
+            self._awaits_weights = False
+            message = (
+                "this backbone has random weights: its init_cfg loads only when init_weights() is called."
+            )
+            warnings.warn(f"{message} Call that, or use mmmeta.create_backbone.", SetupWarning, stacklevel=2)
+        return super().forward(x)
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        self._awaits_weights &= not any(key.startswith(prefix) for key in state_dict)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def pretrained_entries(self) -> list[dict[str, Any]]:
+        return [entry for entry in self._init_entries() if entry.get("type") == "Pretrained"]
+
+    def _init_entries(self) -> list[dict[str, Any]]:
+        entries: Any = self.init_cfg if isinstance(self.init_cfg, list | tuple) else [self.init_cfg]
+        return [entry for entry in entries if entry]
 
     def init_weights(self) -> None:
         """Apply `init_cfg`. Pretrained weights load whole or raise; MMEngine would only warn."""
         if self.is_init:
             return
-        entries: Any = self.init_cfg if isinstance(self.init_cfg, list | tuple) else [self.init_cfg]
-        entries = [entry for entry in entries if entry]
-        pretrained = [entry for entry in entries if entry["type"] == "Pretrained"]
-        if others := [entry for entry in entries if entry not in pretrained]:
+        pretrained = self.pretrained_entries()
+        if others := [entry for entry in self._init_entries() if entry not in pretrained]:
             from mmengine.model.weight_init import initialize  # takes seconds
 
             initialize(self, others)
@@ -64,3 +89,21 @@ class ShiftViT(MetaFormer):
     def __init__(self, arch: str = "tiny", *, shift_ratio: float | None = None, **options: Any) -> None:
         options |= {} if shift_ratio is None else {"shift_ratio": shift_ratio}
         super().__init__(full_name("ShiftViT", arch), **options)
+
+
+def create_backbone(
+    name: str, pretrained: bool | str | os.PathLike[str] = False, **options: Any
+) -> MetaFormer:
+    """A backbone by its full name, ready to run. Its `out_channels` and `out_strides` describe its maps.
+
+    `pretrained` is True for the authors' ImageNet weights, or a published name, hub id, URL or path.
+    """
+    find_arch(name)
+    if pretrained:
+        options["init_cfg"] = {
+            "type": "Pretrained",
+            "checkpoint": name if pretrained is True else str(pretrained),
+        }
+    backbone = MODELS.build({**BACKBONES[name], **options})
+    backbone.init_weights()
+    return backbone

@@ -1,5 +1,7 @@
 """What lies between a backbone's last map and a classifier's linear layer."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from mmmeta.models.arch import changed
@@ -30,8 +32,13 @@ class ClassifierNeck(nn.Module):
         self.out_channels = 4 * width if self.kind == "mlp" else width
 
     def forward(self, maps: tuple[Tensor, ...]) -> tuple[Tensor]:
-        x = maps[-1]
-        x = self.norm(x).mean((2, 3)) if self.kind == "norm_first" else self.norm(x.mean((2, 3)))
+        return (self.features(maps[-1], lambda x: x.mean((2, 3), keepdim=True)).flatten(1),)
+
+    def features(self, x: Tensor, pool: Callable[[Tensor], Tensor]) -> Tensor:
+        """From NCHW to NCHW, whatever size `pool` leaves."""
+        if self.kind == "norm_first":
+            return self.dropout(pool(self.norm(x)))
+        x = self.norm(pool(x).permute(0, 2, 3, 1))
         if self.kind == "mlp":
             x = self.hidden_norm(self.fc(x).relu().square())
-        return (self.dropout(x),)
+        return self.dropout(x).permute(0, 3, 1, 2)

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from mmmeta.models.arch import Arch, Embedding
 from mmmeta.models.fusion import Fusable, is_wide, untouched
-from mmmeta.models.mixers import Pooling, Shift, build_mixer
+from mmmeta.models.mixers import Pooling, Shift, build_mixer, dilates_itself, mix_sub_grids
 from mmmeta.models.norms import ACTIVATIONS, GroupNorm, init_normal
 from mmmeta.ops import blocks as kernel_blocks
 from mmmeta.ops import gate
@@ -21,16 +21,24 @@ from mmmeta.ops.precision import at_least_32
 
 
 class PatchEmbedding(nn.Module):
-    def __init__(self, in_channels: int, channels: int, spec: Embedding) -> None:
+    """With a `dilation`, which is that of its input, it keeps the resolution."""
+
+    def __init__(self, in_channels: int, channels: int, spec: Embedding, dilation: int | None = None) -> None:
         super().__init__()
         self.pre_norm = spec.pre_norm.build(in_channels) if spec.pre_norm else nn.Identity()
-        self.conv = nn.Conv2d(in_channels, channels, spec.kernel, spec.stride, spec.padding, bias=spec.bias)
+        stride, step = (1, dilation) if dilation else (spec.stride, 1)
+        self.conv = nn.Conv2d(
+            in_channels, channels, spec.kernel, stride, spec.padding * step, step, bias=spec.bias
+        )
+        # An even kernel reaches right and down only.
+        self.far_padding = (spec.kernel - 1 - 2 * spec.padding) * step if dilation else 0
         self.post_norm = spec.post_norm.build(channels) if spec.post_norm else nn.Identity()
         if spec.init_std is not None:
             init_normal(self.conv, std=spec.init_std)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.post_norm(self.conv(self.pre_norm(x)))
+        x = self.pre_norm(x)
+        return self.post_norm(self.conv(F.pad(x, (0, self.far_padding) * 2) if self.far_padding else x))
 
 
 class Mlp(nn.Module):
@@ -70,7 +78,7 @@ class Block(Fusable, nn.Module):
         if not self.mixer_replaces_input:
             self.norm1 = arch.norm.build(channels)
             self.layer_scale_1, self.res_scale_1 = new_scale(arch.layer_scale), new_scale(res_scale)
-        self.mixer = mixer
+        self.mixer, self.sub_grids = mixer, 1 if dilates_itself(mixer) else arch.dilation(stage)
         self.has_mlp = arch.mlp_ratio > 0
         if self.has_mlp:
             self.norm2 = arch.norm.build(channels)
@@ -98,27 +106,31 @@ class Block(Fusable, nn.Module):
         if norm.weight.dtype != fc1.weight.dtype:
             return None
         if untouched(mixer, Shift):
-            kind = BlockKind(*shared, shift_group=mixer.group, shift_distance=mixer.distance)
+            kind = BlockKind(*shared, shift_group=mixer.group, distance=mixer.distance)
             return kind, BlockWeights(None, None, None, *second)
         if self._fuses_pooling(x) and self.norm1.eps == norm.eps:
             first = (self.norm1.weight, self.norm1.shift(), self.layer_scale_1)
-            return BlockKind(*shared, pool_size=mixer.pool_size), BlockWeights(*first, *second)
+            kind = BlockKind(*shared, pool_size=mixer.pool_size, distance=mixer.dilation)
+            return kind, BlockWeights(*first, *second)
         return None
 
     def mix(self, x: Tensor, keep_1: Tensor | None, keep_2: Tensor | None) -> Tensor:
         """All but the drop rate, which differs by block: compiled, this serves a whole stage."""
-        x = self.mixer(x) if self.mixer_replaces_input else self._mix_tokens(x, keep_1)
+        x = self._run_mixer(x) if self.mixer_replaces_input else self._mix_tokens(x, keep_1)
         # A mixer of someone else's may return its input, or keep its output.
         may_overwrite = not self.mixer_replaces_input or untouched(self.mixer, Shift)
         return self._mix_channels(x, keep_2, may_overwrite) if self.has_mlp else x
 
+    def _run_mixer(self, x: Tensor) -> Tensor:
+        return self.mixer(x) if self.sub_grids == 1 else mix_sub_grids(self.mixer, x, self.sub_grids)
+
     def _mix_tokens(self, x: Tensor, keep: Tensor | None) -> Tensor:
         norm, mixer, scale = self.norm1, self.mixer, self.layer_scale_1
         if not (self._fuses_pooling(x) and is_wide(norm.weight)):
-            return self._add_branch(x, mixer(norm(x)), self.res_scale_1, scale, keep)
+            return self._add_branch(x, self._run_mixer(norm(x)), self.res_scale_1, scale, keep)
         gain = norm.weight if scale is None else norm.weight * scale
         gain = gain if keep is None else gain * keep.view(-1, 1, 1)
-        return pool_residual(x, gain, norm.shift(), mixer.pool_size, norm.eps)
+        return pool_residual(x, gain, norm.shift(), mixer.pool_size, norm.eps, mixer.dilation)
 
     def _mix_channels(self, x: Tensor, keep: Tensor | None, may_overwrite: bool) -> Tensor:
         norm, mlp, scale = self.norm2, self.mlp, self.layer_scale_2
@@ -184,8 +196,11 @@ class Stage(nn.Module):
     def __init__(self, arch: Arch, index: int, drop_path_rate: float, with_cp: bool) -> None:
         super().__init__()
         width, first, side = arch.widths[index], sum(arch.depths[:index]), arch.side(index)
+        dilation = arch.dilation(index - 1) if arch.dilation(index) > 1 else None
         self.downsample = (
-            PatchEmbedding(arch.widths[index - 1], width, arch.downsample) if index else nn.Identity()
+            PatchEmbedding(arch.widths[index - 1], width, arch.downsample, dilation)
+            if index
+            else nn.Identity()
         )
         self.pos_embed = nn.Parameter(torch.zeros(1, width, side, side)) if index == arch.pos_embed else None
         self.blocks = nn.ModuleList(

@@ -2,7 +2,8 @@
 
 A mixer is a registered module that maps NCHW to NCHW of the same shape. Its constructor receives those of
 `channels`, `side` (of the map at the arch's `image_size`) and the arch's mixer options that it names. With
-`replaces_input = True`, the block takes its output as it is, with no norm, residual or drop path.
+`replaces_input = True`, the block takes its output as it is, with no norm, residual or drop path. In a
+dilated stage, a mixer that names `stage_dilation` receives it, and any other is run on each sub-grid in turn.
 """
 
 import inspect
@@ -34,8 +35,22 @@ def build_mixer(arch: Arch, stage: int) -> nn.Module:
         raise UserError(f"unknown mixer {name!r}; choose from {ours}, or register a class of your own")
     offered = {"channels": arch.widths[stage], "side": arch.side(stage), "proj_bias": arch.bias}
     offered |= {key: getattr(arch, key) for key in _FROM_ARCH}
+    offered["stage_dilation"] = arch.dilation(stage)
     taken = inspect.signature(mixer).parameters
     return mixer(**{key: value for key, value in offered.items() if key in taken} | options)
+
+
+def dilates_itself(mixer: nn.Module) -> bool:
+    return isinstance(mixer, nn.Identity) or "stage_dilation" in inspect.signature(type(mixer)).parameters
+
+
+def mix_sub_grids(mixer: nn.Module, x: Tensor, dilation: int) -> Tensor:
+    """Pixels that lie `dilation` apart form a map at the stride that the mixer was made for."""
+    y = torch.empty_like(x)
+    for top in range(min(dilation, x.shape[2])):
+        for left in range(min(dilation, x.shape[3])):
+            y[..., top::dilation, left::dilation] = mixer(x[..., top::dilation, left::dilation])
+    return y
 
 
 MODELS.register_module("identity", module=nn.Identity)
@@ -43,26 +58,28 @@ MODELS.register_module("identity", module=nn.Identity)
 
 @MODELS.register_module("pooling")
 class Pooling(nn.Module):
-    def __init__(self, pool_size: int = 3) -> None:
+    def __init__(self, pool_size: int = 3, stage_dilation: int = 1) -> None:
         super().__init__()
-        self.pool_size = pool_size
+        self.pool_size, self.dilation = pool_size, stage_dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        return plain.pool(x, self.pool_size)
+        return plain.pool(x, self.pool_size, self.dilation)
 
     def extra_repr(self) -> str:
-        return f"pool_size={self.pool_size}"
+        return f"pool_size={self.pool_size}, dilation={self.dilation}"
 
 
 @MODELS.register_module("shift")
 class Shift(Fusable, nn.Module):
     replaces_input = True
 
-    def __init__(self, channels: int, shift_ratio: float = 1 / 3, shift_distance: int = 1) -> None:
+    def __init__(
+        self, channels: int, shift_ratio: float = 1 / 3, shift_distance: int = 1, stage_dilation: int = 1
+    ) -> None:
         super().__init__()
         # The margin keeps a product that should be whole from rounding down.
         self.group = int(channels * shift_ratio / 4 + 1e-6)
-        self.distance = shift_distance
+        self.distance = shift_distance * stage_dilation
         if shift_ratio > 0 and self.group == 0:
             raise UserError(f"shift_ratio {shift_ratio} moves none of {channels} channels; raise it")
 
@@ -130,19 +147,20 @@ class Random(_OneSize):
 
 @MODELS.register_module("depthwise_conv")
 class DepthwiseConv(nn.Conv2d):
-    def __init__(self, channels: int, kernel_size: int = 3) -> None:
-        super().__init__(channels, channels, kernel_size, padding=kernel_size // 2, groups=channels)
+    def __init__(self, channels: int, kernel_size: int = 3, stage_dilation: int = 1) -> None:
+        padding = kernel_size // 2 * stage_dilation
+        super().__init__(channels, channels, kernel_size, 1, padding, stage_dilation, groups=channels)
         init_normal(self)
 
 
 @MODELS.register_module("separable_conv")
 class SeparableConv(nn.Module):
-    def __init__(self, channels: int, kernel_size: int = 7) -> None:
+    def __init__(self, channels: int, kernel_size: int = 7, stage_dilation: int = 1) -> None:
         super().__init__()
-        wide = 2 * channels
+        wide, padding = 2 * channels, kernel_size // 2 * stage_dilation
         self.pwconv1 = nn.Conv2d(channels, wide, 1, bias=False)
         self.act1 = StarReLU()
-        self.dwconv = nn.Conv2d(wide, wide, kernel_size, padding=kernel_size // 2, groups=wide, bias=False)
+        self.dwconv = nn.Conv2d(wide, wide, kernel_size, 1, padding, stage_dilation, groups=wide, bias=False)
         self.pwconv2 = nn.Conv2d(wide, channels, 1, bias=False)
         init_normal(self.pwconv1, self.dwconv, self.pwconv2)
 

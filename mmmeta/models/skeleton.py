@@ -15,8 +15,6 @@ from mmmeta.models.norms import NormSpec
 from mmmeta.ops.devices import is_supported
 from mmmeta.ops.precision import autocast_dtype
 
-STRIDES = (4, 8, 16, 32)
-
 
 class Skeleton(Fusable, nn.Module):
     """A stem and four stages of blocks.
@@ -45,10 +43,10 @@ class Skeleton(Fusable, nn.Module):
         super().__init__()
         self.init_cfg, self.is_init = deepcopy(init_cfg), False  # as in MMEngine's BaseModule
         _check_options(in_channels, out_indices, drop_path_rate, frozen_stages)
-        self.in_channels = in_channels
+        self.arch, self.in_channels = arch, in_channels
         self.out_indices = tuple(out_indices)
         self.out_channels = [arch.widths[index] for index in self.out_indices]
-        self.out_strides = [STRIDES[index] for index in self.out_indices]
+        self.out_strides = [arch.strides[index] for index in self.out_indices]
         self.frozen_stages = frozen_stages
 
         self.stem = PatchEmbedding(in_channels, arch.widths[0], arch.stem)
@@ -64,6 +62,10 @@ class Skeleton(Fusable, nn.Module):
         self.train()
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return self.maps(x, self.out_indices)
+
+    def maps(self, x: Tensor, indices: Sequence[int]) -> tuple[Tensor, ...]:
+        """The outputs of some of `out_indices`."""
         if x.ndim != 4 or x.shape[1] != self.in_channels or x.shape[2] < 32 or x.shape[3] < 32:
             raise UserError(
                 f"expected images of shape N x {self.in_channels} x H x W with H and W from 32 up, "
@@ -75,9 +77,9 @@ class Skeleton(Fusable, nn.Module):
             x = x.contiguous(memory_format=torch.channels_last)
         x = self.stem(x)
         outputs = []
-        for index in range(self.out_indices[-1] + 1):
+        for index in range(max(indices) + 1):
             x = self.stages[index](x)
-            if index in self.out_indices:
+            if index in indices:
                 output = self.out_norms[str(index)](x) if self.out_norms else x
                 outputs.append(output.contiguous(memory_format=self.output_format))
         return tuple(outputs)

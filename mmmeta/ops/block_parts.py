@@ -17,7 +17,7 @@ class BlockKind(NamedTuple):
     eps: float
     pool_size: int = 0
     shift_group: int = 0
-    shift_distance: int = 0
+    distance: int = 1  # of a shift, or between the pixels of a pooling window
 
 
 class BlockWeights(NamedTuple):

@@ -9,9 +9,17 @@ from torch import Tensor
 from mmmeta.ops.block_parts import BlockKind, BlockWeights, Drop, keep_factors
 
 
-def pool(x: Tensor, size: int) -> Tensor:
+def pool(x: Tensor, size: int, dilation: int = 1) -> Tensor:
     """PoolFormer's mixer: each pixel's neighbourhood mean, padding not counted, minus the pixel."""
-    return F.avg_pool2d(x, size, stride=1, padding=size // 2, count_include_pad=False) - x
+    if dilation == 1:
+        return F.avg_pool2d(x, size, stride=1, padding=size // 2, count_include_pad=False) - x
+    reach = size // 2 * dilation
+    cuts = [slice(start, start - 2 * reach or None) for start in range(0, 2 * reach + 1, dilation)]
+    total, count = (
+        sum(padded[..., rows, columns] for rows in cuts for columns in cuts)
+        for padded in (F.pad(x, [reach] * 4), F.pad(torch.ones_like(x[:1, :1]), [reach] * 4))
+    )
+    return total / count - x
 
 
 def shift(x: Tensor, group: int, distance: int = 1) -> Tensor:
@@ -38,10 +46,10 @@ def blocks(x: Tensor, kind: BlockKind, weights: Sequence[BlockWeights], drops: S
     for w, drop in zip(weights, drops, strict=True):
         keep_1, keep_2 = (keep_factors(draws, drop.rate, x.dtype) for draws in drop.draws)
         if kind.pool_size:
-            mixed = pool(F.group_norm(x, 1, w.gamma1, w.beta1, kind.eps), kind.pool_size)
+            mixed = pool(F.group_norm(x, 1, w.gamma1, w.beta1, kind.eps), kind.pool_size, kind.distance)
             x = add(x, mixed, w.scale1, keep_1)
         else:
-            x = shift(x, kind.shift_group, kind.shift_distance)
+            x = shift(x, kind.shift_group, kind.distance)
         hidden = F.conv2d(F.group_norm(x, 1, w.gamma2, w.beta2, kind.eps), w.w1, w.b1)
         x = add(x, F.conv2d(F.gelu(hidden), w.w2, w.b2), w.scale2, keep_2)
     return x

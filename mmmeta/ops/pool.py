@@ -12,29 +12,46 @@ from mmmeta.ops.norm import statistics, through_standardising
 from mmmeta.ops.rows import as_map, as_rows, channels_last
 
 
-def pool_residual(x: Tensor, gain: Tensor, norm_bias: Tensor, size: int, eps: float) -> Tensor:
+def pool_residual(
+    x: Tensor, gain: Tensor, norm_bias: Tensor, size: int, eps: float, dilation: int = 1
+) -> Tensor:
     """`x + gain * pool(standardised(x) + norm_bias)`, where `gain` is C or N x 1 x C.
 
     `pool` subtracts its input, so the mean and the bias cancel: this is `x + gain * rstd * pool(x)`.
     """
     gain = gain.expand(x.shape[0], 1, -1)
-    return _PoolResidual.apply(x.to(gain.dtype), gain, norm_bias, size, eps)
+    return _PoolResidual.apply(x.to(gain.dtype), gain, norm_bias, (size, dilation), eps)
 
 
-def _average(x: Tensor, size: int, divisor: int | None = None) -> Tensor:
-    x = channels_last(x)
-    return channels_last(
-        F.avg_pool2d(x, size, 1, size // 2, count_include_pad=False, divisor_override=divisor)
-    )
+Window = tuple[int, int]  # size, dilation
+
+
+def _average(x: Tensor, window: Window, divisor: int | None = None) -> Tensor:
+    x, (size, dilation) = channels_last(x), window
+    if dilation == 1:
+        return channels_last(F.avg_pool2d(x, size, 1, size // 2, False, False, divisor))
+    total = _dilated_sum(x, size, dilation)
+    return total if divisor else total.div_(_dilated_sum(x.new_ones(x.shape[2:]), size, dilation))
+
+
+def _dilated_sum(x: Tensor, size: int, dilation: int) -> Tensor:
+    """torch's pooling has no dilation. Summing down and then across takes fewer passes than each tap."""
+    for dim in (-2, -1):
+        total, length = x.clone(), x.shape[dim]
+        for step in range(dilation, min(size // 2 * dilation + 1, length), dilation):
+            total.narrow(dim, step, length - step).add_(x.narrow(dim, 0, length - step))
+            total.narrow(dim, 0, length - step).add_(x.narrow(dim, step, length - step))
+        x = total
+    return x
 
 
 class _PoolResidual(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, gain: Tensor, norm_bias: Tensor, size: int, eps: float) -> Tensor:
-        rows, y = as_rows(x), _average(x, size)
+    def forward(ctx: Any, x: Tensor, gain: Tensor, norm_bias: Tensor, window: Window, eps: float) -> Tensor:
+        rows, y = as_rows(x), _average(x, window)
         mean, rstd = statistics(rows, eps)
         torch.lerp(rows, as_rows(y), gain * rstd, out=as_rows(y))
-        ctx.size = size
+        ctx.window = window
         ctx.save_for_backward(x, gain, mean, rstd)
         return y
 
@@ -43,17 +60,18 @@ class _PoolResidual(torch.autograd.Function):
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:
         x, gain, mean, rstd = ctx.saved_tensors
         rows, grad = as_rows(x), as_rows(grad_y)
-        if not on_cpu(x):  # the same, in the fewest calls
-            window = ([ctx.size] * 2, [1, 1], [ctx.size // 2] * 2, False, False, None)
+        size, dilation = ctx.window
+        if not on_cpu(x) and dilation == 1:  # the same, in the fewest calls
+            window = ([size] * 2, [1, 1], [size // 2] * 2, False, False, None)
             shared = torch.ops.aten.avg_pool2d_backward(channels_last(grad_y), channels_last(x), *window)
             mixed = as_rows(shared).sub_(grad)
             grad_gain = (rows - mean).mul_(mixed).sum(1, keepdim=True).mul_(rstd)
             grad_x = as_map(through_standardising(mixed.mul_(gain), x, mean, rstd).add_(grad), x)
             return grad_x, grad_gain, x.new_zeros(x.shape[1]), None, None
         # The transpose of the average: share each gradient among its window, then sum the windows.
-        counts = _average(x.new_ones(1, 1, *x.shape[2:]), ctx.size, divisor=1)
+        counts = _average(x.new_ones(1, 1, *x.shape[2:]), ctx.window, divisor=1)
         scratch = grad_y / counts
-        grad_x = _average(scratch, ctx.size, divisor=1)
+        grad_x = _average(scratch, ctx.window, divisor=1)
         grad_rows = as_rows(grad_x).sub_(grad)
         # <grad, pool(x)> = <transposed pool(grad), x>, so the forward pooling is not repeated.
         grad_gain = torch.sub(rows, mean, out=as_rows(scratch)).mul_(grad_rows).sum(1, keepdim=True) * rstd

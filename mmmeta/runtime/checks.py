@@ -11,12 +11,19 @@ from mmmeta.compat.mmcv_ext import is_supplied
 from mmmeta.models import PoolFormer
 from mmmeta.runtime.machine import describe_device
 from mmmeta.runtime.paths import describe_path
+from mmmeta.weights.files import LOADING_IS_SOUND
 
 
 def _version(package: str, *modules: str) -> str:
     for module in modules:
         import_module(f"{package}.{module}")
     return str(import_module(package).__version__)
+
+
+def _checkpoints() -> str:
+    if LOADING_IS_SOUND:
+        return "loaded without running their code"
+    return "before torch 2.10, a crafted .pth file can run code: open only trusted ones, or safetensors"
 
 
 def _path() -> str:
@@ -41,5 +48,6 @@ CHECKS: dict[str, Callable[[], str]] = {
     **{name: partial(_version, name, "models", "datasets", "evaluation") for name in ("mmdet", "mmseg")},
     "device": describe_device,
     "mmcv ops": _ops,
+    "checkpoints": _checkpoints,
     "backbone path": _path,
 }

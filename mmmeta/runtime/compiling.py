@@ -1,15 +1,32 @@
 """`--compile`: `torch.compile` for a backbone, with code that serves every image size."""
 
+import shutil
 from types import MethodType
 
 import torch
 from torch import nn
 
+from mmmeta.errors import UserError
 from mmmeta.models.layers import Block
+
+
+def require_compiler() -> None:
+    try:
+        from torch.fx.experimental._config import use_duck_shape  # noqa: F401
+    except ImportError as error:
+        raise UserError(
+            f"--compile needs a newer torch: {torch.__version__} would compile again for each image size. "
+            "Leave the flag out."
+        ) from error
+    from torch._inductor import config
+
+    if not any(shutil.which(name) for name in config.cpp.cxx if name):
+        raise UserError("--compile needs a C++ compiler. Install one, name it in CXX, or leave the flag out.")
 
 
 def compile_backbone(backbone: nn.Module) -> None:
     """Block by block, so that a stage's blocks share their code. One graph takes many times longer."""
+    require_compiler()
     _keep_sizes_dynamic()
     blocks = [module for module in backbone.modules() if isinstance(module, Block)]
     # Maps are channels-last already, and Inductor's own choice of layout fails on ConvFormer's dynamic sizes.

@@ -9,7 +9,7 @@ from typing import Any
 
 from mmengine.logging import MMLogger
 
-from mmmeta.errors import SlowPathWarning
+from mmmeta.errors import SetupWarning, SlowPathWarning
 from mmmeta.log import is_note
 
 
@@ -64,7 +64,7 @@ def capture_host_output(show_note: Callable[[str], None]) -> Iterator[HostOutput
     output = HostOutput(show_note)
 
     def log_warning(message: Warning | str, category: type[Warning], file: str, line: int, *_: Any) -> None:
-        if issubclass(category, SlowPathWarning):
+        if issubclass(category, SetupWarning | SlowPathWarning):
             show_note(str(message))
         output.write(warnings.formatwarning(message, category, file, line))
 

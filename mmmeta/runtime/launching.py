@@ -1,7 +1,6 @@
 """What this machine must have for --launcher, --amp and --compile."""
 
 import os
-import shutil
 
 from mmengine.config import Config
 from mmengine.device import get_device
@@ -10,6 +9,7 @@ from mmengine.dist import init_dist, is_distributed
 from mmmeta.compat.cpu_distributed import start_gloo
 from mmmeta.config.flags import Flags
 from mmmeta.errors import UserError
+from mmmeta.runtime.compiling import require_compiler
 
 # A variable that each launcher sets in the processes it starts.
 _LAUNCHER_SIGNS = {"pytorch": "LOCAL_RANK", "slurm": "SLURM_PROCID", "mpi": "OMPI_COMM_WORLD_LOCAL_RANK"}
@@ -17,7 +17,7 @@ _LAUNCHER_SIGNS = {"pytorch": "LOCAL_RANK", "slurm": "SLURM_PROCID", "mpi": "OMP
 
 def start(cfg: Config, flags: Flags) -> None:
     """Join the job's processes now, since the schedule and the learning rate depend on their number."""
-    cfg.launcher = flags.launcher or ("pytorch" if "LOCAL_RANK" in os.environ else "none")
+    cfg.launcher = flags.launcher or ("pytorch" if {"RANK", "LOCAL_RANK"} <= os.environ.keys() else "none")
     asked = {"--amp": flags.amp, "--compile": flags.compile, "--launcher": cfg.launcher != "none"}
     if get_device() == "mps" and (flag := next((flag for flag in asked if asked[flag]), None)):
         raise UserError(f"{flag} needs a CPU or an NVIDIA GPU. On Apple's MPS, leave it out.")
@@ -37,10 +37,3 @@ def start(cfg: Config, flags: Flags) -> None:
         start_gloo(cfg.launcher)
     else:
         raise UserError(f"--launcher {cfg.launcher} needs GPUs. On CPUs, start the command with torchrun.")
-
-
-def require_compiler() -> None:
-    from torch._inductor import config
-
-    if not any(shutil.which(name) for name in config.cpp.cxx if name):
-        raise UserError("--compile needs a C++ compiler. Install one, name it in CXX, or leave the flag out.")

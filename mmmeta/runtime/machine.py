@@ -9,7 +9,7 @@ from mmengine.config import Config, ConfigDict
 from mmengine.device import get_device
 from mmengine.utils import digit_version
 
-from mmmeta.compat.cpu_distributed import wrap_without_devices
+from mmmeta.config.batch import global_batch, scale_absolute_rates
 from mmmeta.hosts.nodes import kind, loaders, walk
 from mmmeta.runtime.precision import amp_dtype
 
@@ -23,6 +23,11 @@ def fit_to_machine(cfg: Config, pinned: Collection[str] = ()) -> None:
     for split, loader in loaders(cfg).items():
         _fit_loader(loader, split, f"{split}_dataloader.num_workers" in pinned)
     _fit_processes(cfg)
+    scaling = cfg.get("auto_scale_lr") or {}
+    if scaling.get("enable") and scaling.get("base_batch_size") and cfg.get("train_dataloader"):
+        scale_absolute_rates(
+            cfg, global_batch(cfg) / scaling["base_batch_size"]
+        )  # MMEngine scales the rate alone
     if wrapper := cfg.get("optim_wrapper"):
         _fit_precision(cfg, wrapper)
         _fuse_optimiser(cfg, wrapper.get("optimizer") or {})
@@ -57,13 +62,10 @@ def _fit_processes(cfg: Config) -> None:
     if "device_ids" in (cfg.get("model_wrapper_cfg") or {}) and (alone or not on_cpu):
         cfg.model_wrapper_cfg = None  # format 1 may hold that of a run on several CPUs
     for norm in walk(cfg.model):
-        # Both need several GPUs. MMEngine itself undoes torch's in a single process.
-        if (kind(norm) == "MMSyncBN" and (alone or on_cpu)) or (
-            kind(norm) == "SyncBN" and on_cpu and not alone
-        ):
+        # It needs several GPUs. torch's own is undone when the model is wrapped.
+        if kind(norm) == "MMSyncBN" and (alone or on_cpu):
             norm.type = "BN"
     if on_cpu and not alone:
-        wrap_without_devices(cfg)
         for metric in walk([cfg.get("val_evaluator"), cfg.get("test_evaluator")]):
             if kind(metric) in ("CocoMetric", "IoUMetric", "Accuracy"):
                 metric.collect_device = "gpu"  # through the process group; "cpu" means a shared folder

@@ -13,6 +13,7 @@ from mmengine.registry import MODELS
 from torch import nn
 
 from mmmeta.config.class_count import class_count, set_class_count
+from mmmeta.data.classes import stand_for
 from mmmeta.errors import UserError, first_few
 from mmmeta.log import note
 from mmmeta.models import MetaFormer
@@ -65,7 +66,9 @@ def fit_checkpoint(
 
 
 def _class_difference(saved: tuple[str, ...], wanted: tuple[str, ...]) -> str | None:
-    for label, names in enumerate(zip_longest(saved, wanted) if saved and wanted else ()):
+    for label, names in enumerate(
+        zip_longest(saved, wanted) if saved and wanted and not stand_for(wanted, saved) else ()
+    ):
         shown = ["absent" if name is None else repr(name.strip()) for name in names]
         if shown[0] != shown[1]:
             return f"class {label} is {shown[0]}, not {shown[1]}"

@@ -1,8 +1,8 @@
 """MMEngine's training loops, made to resume exactly and to accumulate gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, nullcontext
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from mmengine.config import Config
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 
-from mmmeta.config.schedule import by_epoch
+from mmmeta.config.schedule import STANDARD_LOOPS, by_epoch
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind
 from mmmeta.registry import LOOPS
@@ -30,10 +30,10 @@ _WORKER_OPTIONS = (
 
 def use_our_loop(cfg: Config) -> None:
     """A loop of the user's own stays."""
-    if kind(cfg.train_cfg) in ("", "EpochBasedTrainLoop", "IterBasedTrainLoop"):
+    if kind(cfg.train_cfg) in STANDARD_LOOPS:
         cfg.train_cfg.pop("by_epoch", None)
         cfg.train_cfg.type = "mmmeta.EpochLoop" if by_epoch(cfg) else "mmmeta.IterLoop"
-    elif cfg.train_cfg.get("accumulate") and kind(cfg.train_cfg) not in ("EpochLoop", "IterLoop"):
+    elif cfg.train_cfg.get("accumulate"):
         raise UserError(f"--accumulate does not work with the config's own {kind(cfg.train_cfg)}.")
 
 
@@ -46,6 +46,7 @@ class _Exact:
     runner: Runner
     dataloader: Any
     _iter: int
+    _epoch: int
 
     def __init__(
         self, runner: Runner, dataloader: dict[str, Any], accumulate: int = 1, **options: Any
@@ -111,8 +112,31 @@ class _Skippable(chain[Any]):
 
 @LOOPS.register_module()
 class IterLoop(_Exact, IterBasedTrainLoop):
+    """`epochs` cuts the run into that many equal parts, which hooks and heads take for epochs."""
+
+    def __init__(self, *arguments: Any, epochs: int = 1, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._max_epochs = epochs
+
+    def _epoch_due(self) -> int:
+        """The part in which the next iteration ends, so that even the shortest run reaches the last."""
+        return ((self._iter + 1) * self._max_epochs - 1) // self._max_iters
+
+    def _batches(self) -> Generator[Any, None, None]:
+        indices = self.batches.endless_indices(self._iter)
+        while True:
+            while self._epoch < self._epoch_due():
+                self.runner.call_hook("after_train_epoch")
+                self._epoch += 1
+                self.runner.call_hook("before_train_epoch")
+                self.runner.model.train()
+            # Workers must not read ahead into a part whose pipeline may differ.
+            end = (self._epoch + 1) * self._max_iters // self._max_epochs
+            yield from self.batches.load(self.runner, islice(indices, end - self._iter), self._iter)
+
     def run(self) -> Any:
-        with closing(self.batches), closing(self.batches.endless(self.runner, self._iter)) as batches:
+        self._epoch = min(self._epoch, self._epoch_due())  # a resumed run may have been lengthened
+        with closing(self.batches), closing(self._batches()) as batches:
             # MMEngine draws and discards one batch for each iteration that is already done.
             self.dataloader_iterator = _Skippable(repeat(None, self._iter), batches)
             return super().run()

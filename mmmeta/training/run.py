@@ -110,13 +110,14 @@ def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None]:
     last = _choose_start(folder, flags.resume or sources.get("resume", False))
     meta = stored.read_meta(last) if last else {}
     data = cache(partial(describe_data, sources, ("train", "val"), flags.classes, trained_on(meta)))
-    set_recipe(cfg, flags, data)
+    set_recipe(cfg, flags, data, meta.get("mmmeta", {}).get("settings"))
     require_data(cfg, ("train", "val"))
     cfg.resume, cfg.load_from = bool(last), str(last) if last else cfg.get("load_from")
     drop_backbone_weights(cfg) if last else fetch_weights(cfg)
     _fit(cfg, data())
     use_our_loop(cfg)
     use_safe_checkpoints(cfg)
+    stored.import_mmmeta_first(cfg)
     cfg.mmmeta = {"format": stored.FORMAT, "data": fingerprint(data())}
     if last:
         prepare_resume(cfg, meta)

@@ -55,11 +55,10 @@ class SeededBatches:
         self.template._iterator = None
 
     def epoch(self, runner: Runner, first_iter: int, skip: int) -> Generator[Any, None, None]:
-        return self._load(runner, islice(self._indices(runner.epoch), skip, None), first_iter)
+        return self.load(runner, islice(self._indices(runner.epoch), skip, None), first_iter)
 
-    def endless(self, runner: Runner, first_iter: int) -> Generator[Any, None, None]:
-        indices = (batch for epoch in count() for batch in self._indices(epoch))
-        return self._load(runner, islice(indices, first_iter, None), first_iter)
+    def endless_indices(self, first_iter: int) -> Iterator[list[int]]:
+        return islice((batch for epoch in count() for batch in self._indices(epoch)), first_iter, None)
 
     def _indices(self, epoch: int) -> Iterator[list[int]]:
         batches: Any = self.template.batch_sampler
@@ -67,7 +66,7 @@ class SeededBatches:
             sampler.set_epoch(epoch)  # type: ignore[union-attr]
         yield from batches
 
-    def _load(
+    def load(
         self, runner: Runner, indices: Iterable[list[int]], first_iter: int
     ) -> Generator[Any, None, None]:
         self.keys = (

@@ -1,16 +1,19 @@
-"""Ctrl-C and SIGTERM: save at the next step, then stop."""
+"""Ctrl-C, SIGTERM and a hook that stops early: save at the next step, then stop."""
 
 import signal
 import threading
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import all_reduce, get_backend
+from mmengine.dist import all_reduce, get_backend, is_main_process
 from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
+from mmmeta.config.stored import last_checkpoint, read_meta
 from mmmeta.errors import Stopped
+from mmmeta.log import note
 from mmmeta.training.checkpoints import SafeCheckpointHook
 from mmmeta.training.seeded_batches import start_worker
 
@@ -59,6 +62,18 @@ class SaveOnSignal(Hook):
         # While an average of the weights stands in for them, a checkpoint would swap the two.
         if not any(isinstance(hook, EMAHook) for hook in runner.hooks):
             self._stop_if_asked(runner, runner.iter)
+
+    def after_train(self, runner: Runner) -> None:
+        if not getattr(runner.train_loop, "stop_training", False) or runner.iter >= runner.max_iters:
+            return
+        if self.saver is not None and is_main_process():
+            last = last_checkpoint(Path(runner.work_dir))
+            if last is None or read_meta(last).get("iter") != runner.iter:
+                self.saver.save_iteration(runner, runner.iter)
+        point = f"iteration {runner.iter:,} of {runner.max_iters:,}" + (
+            ", which is saved" if self.saver else ""
+        )
+        note(f"A hook stopped the run early, after {point}. The log says why.")
 
     def _stop_if_asked(self, runner: Runner, iters: int) -> None:
         if self.saver is None:

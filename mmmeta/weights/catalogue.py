@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
+# All of them take RGB from 0 to 255, normalised with these.
+IMAGENET = {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}
+
 _POOLFORMER = "https://github.com/sail-sg/poolformer/releases/download/v1.0"
 _SHIFTVIT = "https://github.com/microsoft/SPACH/releases/download/v1.0"
 _BASELINES = "https://huggingface.co/sail/dl/resolve/main"
@@ -38,7 +41,7 @@ def _poolformers() -> dict[str, Published]:
         (77.2, 80.3, 81.4, 82.1, 82.5),
         (77.24, 80.33, 81.43, 82.14, 82.51),
         ("f8d83051", "d7055904", "d78ff3e8", "c55e0949", "9378f3eb"),
-        (36.68, 40.12, 41.61, 41.95, 42.43),
+        (37.07, 40.36, 41.81, 42.35, 42.76),  # with ResizeToMultiple, as our configs test
         (
             "20220501_115154-b5aa2f49",
             "20220503_222049-394a7cf7",

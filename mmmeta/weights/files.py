@@ -1,4 +1,4 @@
-"""Read checkpoints without running anything in them."""
+"""Read checkpoints, building only tensors and inert objects."""
 
 import re
 from argparse import Namespace
@@ -15,22 +15,32 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mmmeta.errors import UserError
+from mmmeta.weights.old_torch import load_listed
 
 StateDict = dict[str, Tensor]
 
 _SAFE_LOADING_IS_DEFAULT = digit_version(torch.__version__) >= digit_version("2.6.0rc0")
+# Before this, a crafted file could still run code: CVE-2025-32434 and CVE-2026-24747.
+LOADING_IS_SOUND = digit_version(torch.__version__) >= digit_version("2.10.0rc0")
+
+
+def _trainer_state() -> dict[str, Any]:
+    """The inert objects that trainers save, by the names that pickles give them."""
+    classes = [Namespace, HistoryBuffer, np.ndarray, np.dtype]
+    allowed: dict[str, Any] = {f"{item.__module__}.{item.__name__}": item for item in classes}
+    allowed |= {f"{module}.getattr": _history_statistic for module in ("builtins", "__builtin__")}
+    for module in ("numpy.core.multiarray", "numpy._core.multiarray"):  # numpy 1 and 2
+        allowed[f"{module}._reconstruct"] = np.empty(0).__reduce__()[0]
+        allowed[f"{module}.scalar"] = np.float64(0).__reduce__()[0]
+    return allowed
 
 
 def allow_trainer_state() -> AbstractContextManager[Any]:
     """While open, torch's safe loading also takes the inert objects that trainers save."""
     if not _SAFE_LOADING_IS_DEFAULT:  # older versions cannot allow an object under another name
         return nullcontext()
-    allowed: list[Any] = [Namespace, HistoryBuffer, np.ndarray, np.dtype]
+    allowed: list[Any] = [(item, name) for name, item in _trainer_state().items()]
     allowed += {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
-    allowed += [(_history_statistic, f"{module}.getattr") for module in ("builtins", "__builtin__")]
-    for module in ("numpy.core.multiarray", "numpy._core.multiarray"):  # numpy 1 and 2
-        allowed.append((np.empty(0).__reduce__()[0], f"{module}._reconstruct"))
-        allowed.append((np.float64(0).__reduce__()[0], f"{module}.scalar"))
     # Leaving the context removes its entries, even those that the caller had allowed before.
     already = torch.serialization.get_safe_globals()
     return torch.serialization.safe_globals([entry for entry in allowed if entry not in already])
@@ -49,7 +59,11 @@ def read_checkpoint(path: Path, shown_as: str | None = None) -> dict[str, Any]:
         if path.suffix == ".safetensors":
             return dict(load_file(path))
         with allow_trainer_state():
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            checkpoint = (
+                torch.load(path, map_location="cpu", weights_only=True)
+                if _SAFE_LOADING_IS_DEFAULT
+                else load_listed(path, _trainer_state())
+            )
     except PermissionError as error:
         raise UserError(f"cannot read {name}: {error.strerror}") from error
     except Exception as error:  # a damaged pickle can raise nearly any type

@@ -1,12 +1,14 @@
 """A user's mistake ends in a short message that names the cause."""
 
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from support import SLIM, quick_train, toy_train, write_coco
+from PIL import Image
+from support import SLIM, edit_coco, quick_train, toy_train, write_coco
 
 from mmmeta.cli import listing, main, predict, train
 from mmmeta.weights.catalogue import PUBLISHED
@@ -30,6 +32,15 @@ from mmmeta.weights.catalogue import PUBLISHED
         ("train fpn_poolformer_s12 --cfg-options model.backbone.with_pc=True", "Did you mean with_cp"),
         ("train fpn_poolformer_s12 --cfg-options train_dataloader.batchsize=1", "Did you mean batch_size"),
         ("train fpn_poolformer_s12 --cfg-options data_root=coco", "would change nothing"),
+        (
+            "train fpn_poolformer_s12 --cfg-options optim_wrapper.optimizer.lr=nan",
+            "must be a number from 0 up",
+        ),
+        (
+            "train fpn_poolformer_s12 --cfg-options optim_wrapper.optimizer.lr=-1",
+            "must be a number from 0 up",
+        ),
+        ("train coco --resume", "not a work directory"),
         ("predict coco nowhere --out out", "nowhere does not exist"),
         ("test coco", "not a work directory"),
     ],
@@ -40,7 +51,17 @@ def test_refused_before_anything_is_written(command, message, coco, capsys):
     assert not Path("work_dirs").exists()
 
 
-@pytest.mark.parametrize("flags", ["--iters 0", "--size 16", "--iters 1 --epochs 1", "--cfg-options lr"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--iters 0",
+        "--size 16",
+        "--iters 1 --epochs 1",
+        "--cfg-options lr",
+        "--cfg-options model.neck=[[dict(type=A,b=1)]]",
+        "--cfg-options a=[[f(b,c)],[d]]",
+    ],
+)
 def test_bad_flag_values(flags, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["train", "fpn_poolformer_s12", *flags.split()])
@@ -150,3 +171,31 @@ def test_an_image_that_breaks_in_a_worker_is_named(coco, capsys):
         path.write_bytes(path.read_bytes()[:-400])
     assert toy_train("retinanet_poolformer_s12", coco, options=["train_dataloader.num_workers=1"]) == 1
     assert capsys.readouterr().err.startswith("error: cannot read the image")
+
+
+def test_settings_that_torch_refuses_are_named(ade, capsys):
+    assert toy_train("fpn_poolformer_s12", ade, "--size", 32, "--batch-size", 1) == 1
+    assert "--batch-size of 2 or more" in capsys.readouterr().err
+    assert toy_train("fpn_poolformer_s12", ade, options=["optim_wrapper.optimizer.weight_decay=-1"]) == 1
+    assert "the optimiser refuses" in capsys.readouterr().err
+
+
+def test_images_that_the_recipe_drops_are_refused_with_a_remedy_that_works(coco, capsys):
+    def shrink(content):
+        for image in content["images"]:
+            image.update(width=28, height=28)
+        for annotation in content["annotations"]:
+            annotation.update(bbox=[2, 2, 20, 20])
+
+    edit_coco(coco, "train", shrink)
+    for path in coco.glob("train2017/*"):
+        Image.open(path).resize((28, 28)).save(path)
+    assert toy_train("retinanet_poolformer_s12", coco) == 1
+    assert (remedy := "train_dataloader.dataset.filter_cfg=None") in capsys.readouterr().err
+    assert toy_train("retinanet_poolformer_s12", coco, options=[remedy]) == 0
+
+
+def test_compiling_on_an_old_torch_is_refused(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "torch.fx.experimental._config", None)
+    assert main(["train", "fpn_poolformer_s12", "--compile"]) == 1
+    assert "needs a newer torch" in capsys.readouterr().err

@@ -35,6 +35,10 @@ def every_op():
         with_gradients(
             lambda *t: ops.modulated_deform_conv2d(*t, None, 1, 1, 1, 1, 2), x, offset, mask, weight
         ),
+        [
+            with_gradients(ops.PSAMask(kind, (3, 6)), mask[..., :4, :5].clone())
+            for kind in ("collect", "distribute")
+        ],
         # As DyHead calls it, with offsets for a larger map.
         ops.modulated_deform_conv2d(x[..., :10, :12].contiguous(), offset, mask, weight, None, 1, 1, 1, 1, 2),
     ]

@@ -41,3 +41,9 @@ def test_a_broken_extension_still_fails(real_extension):
     real_extension.write_text("raise ImportError('undefined symbol')")
     with pytest.raises(ImportError, match="undefined symbol"):
         importlib.import_module("mmcv._ext")
+
+
+def test_mmcv_can_describe_its_environment():
+    from mmcv.utils import collect_env
+
+    assert isinstance(collect_env()["MMCV Compiler"], str)

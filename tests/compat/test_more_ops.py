@@ -97,3 +97,20 @@ def test_deformable_attention(device):
     wanted = torch.einsum("bqhlp,blhc->bqhc", weights, value[:, starts]).flatten(2)
     torch.testing.assert_close(attend(value, corners, weights), wanted)
     assert torch.autograd.gradcheck(attend, (value, locations, weights))
+
+
+@pytest.mark.parametrize("kind", ["collect", "distribute"])
+@pytest.mark.parametrize("mask", [(3, 5), (4, 4), (9, 9)])
+def test_psa_masks_lie_around_their_pixels(kind, mask):
+    from mmcv.ops import PSAMask
+
+    x = torch.randn(2, mask[0] * mask[1], 3, 4, requires_grad=True)
+    wanted = torch.zeros(2, 3, 4, 3, 4)
+    for y, z in torch.ones(3, 4).nonzero().tolist():
+        top, left = y - (mask[0] - 1) // 2, z - (mask[1] - 1) // 2
+        margins = (left, 4 - left - mask[1], top, 3 - top - mask[0])  # negative ones crop
+        wanted[..., y, z] = torch.nn.functional.pad(x[..., y, z].view(2, *mask), margins)
+    wanted = (wanted if kind == "collect" else wanted.permute(0, 3, 4, 1, 2)).reshape(2, 12, 3, 4)
+    found = PSAMask(kind, mask)(x)
+    torch.testing.assert_close(found, wanted)
+    torch.testing.assert_close(*(torch.autograd.grad(item.sin().sum(), x) for item in (found, wanted)))

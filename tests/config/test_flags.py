@@ -1,29 +1,13 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 from mmengine.dataset import Compose
-from mmengine.optim import OptimWrapper
-from mmengine.registry import PARAM_SCHEDULERS, DefaultScope
-from support import configured
+from mmengine.registry import DefaultScope
+from support import configured, rates
 
 from mmmeta import UserError
 from mmmeta.config.reading import shipped_configs
-
-
-def rates(cfg, iters, epoch_length=None):
-    """The learning rate of each iteration, as a share of the base rate, from MMEngine's schedulers."""
-    wrapper = OptimWrapper(torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1))
-    schedulers = [PARAM_SCHEDULERS.build(dict(item, optimizer=wrapper)) for item in cfg.param_scheduler]
-    seen = []
-    for step in range(1, iters + 1):
-        seen.append(wrapper.get_lr()["lr"][0])
-        wrapper.step()
-        for scheduler in schedulers:
-            if not scheduler.by_epoch or step % epoch_length == 0:
-                scheduler.step()
-    return seen
 
 
 def test_iters_stretch_the_step_schedule():

@@ -110,3 +110,18 @@ def test_shiftvit_takes_swins_recipe(name):
     assert without(ours.optim_wrapper) == without(swin.optim_wrapper, *swins_own)
     assert ours.model.backbone.drop_path_rate == swin.model.backbone.drop_path_rate
     assert 8 * swin.train_dataloader.batch_size == ours.auto_scale_lr.base_batch_size
+
+
+@pytest.mark.parametrize("size", ["tiny", "small", "base"])
+def test_upernet_is_swins_but_for_the_backbone(size):
+    swin = stock(mmseg, f"swin/swin-{size}-patch4-window7-in1k-pre_upernet_8xb2-160k_ade20k-512x512.py")
+    ours = shipped(f"upernet_shiftvit_{size}")
+    assert without(ours.model, "backbone", "neck", "_scope_") == without(swin.model, "backbone", "pretrained")
+    assert (ours.param_scheduler, ours.train_cfg) == (swin.param_scheduler, swin.train_cfg)
+    assert ours.optim_wrapper == shipped("fpn_shiftvit_tiny").optim_wrapper
+    with DefaultScope.overwrite_default_scope("mmseg"), torch.device("meta"):
+        assert (
+            MODELS.build(ours.model).backbone.name
+            == ours.model.backbone.init_cfg.checkpoint
+            == f"shiftvit_{size}"
+        )

@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 import torch
 from mmengine.config import Config
-from mmengine.registry import MODELS, DefaultScope
 from mmengine.runner import Runner
 from support import NO_WORKERS, configured, metrics_in
 
@@ -13,6 +12,7 @@ from mmmeta.config.reading import find_config, read_config
 
 FASTER_RCNN = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
 UPERNET = "mmseg::upernet/upernet_r50_4xb4-80k_ade20k-512x512.py"
+PSANET = "psanet_r50-d8_4xb4-80k_ade20k-512x512"
 WIDTHS = [64, 128, 320, 512]
 
 
@@ -46,7 +46,8 @@ def test_a_list_of_necks_and_a_pair_of_heads_follow():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ("mmseg::pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py", r"strides \[4, 8, 8, 8\]"),
+        ("cgnet_fcn_4xb4-60k_cityscapes-680x680", r"strides \[2, 4, 8\]"),
+        ("ddrnet_23-slim_in1k-pre_2xb6-120k_cityscapes-1024x1024", "more maps in training"),
         ("mmdet::faster_rcnn/faster-rcnn_r50-caffe-c4_ms-1x_coco.py", "stage of the old backbone"),
         ("mmdet::faster_rcnn/faster_rcnn_r50_fpn_1x_coco.py", "Did you mean mmdet::faster_rcnn/faster-rcnn"),
     ],
@@ -56,7 +57,9 @@ def test_refusals_give_the_reason(config, message):
         swapped(config)
 
 
-@pytest.mark.parametrize(("config", "key"), [(FASTER_RCNN, "coco/bbox_mAP"), (UPERNET, "mIoU")])
+@pytest.mark.parametrize(
+    ("config", "key"), [(FASTER_RCNN, "coco/bbox_mAP"), (UPERNET, "mIoU"), (PSANET, "mIoU")]
+)
 def test_stock_configs_train_and_evaluate(config, key, coco, ade):
     data = "ade" if key == "mIoU" else "coco"
     flags = f"--backbone poolformer_s12 --weights none --iters 1 --size 64 --batch-size 2 --data {data}"
@@ -102,17 +105,18 @@ del loader
     assert len(found["predictions"][0]["bboxes"]) > 0
 
 
-@pytest.mark.parametrize(("config", "part"), [(FASTER_RCNN, "neck"), (UPERNET, "decode_head")])
-def test_pasting_a_backbone_without_its_channels_gives_the_right_list(config, part):
-    cfg = read_config(find_config(config))
-    cfg.model.backbone = dict(type="mmmeta.PoolFormer", arch="s12")
-    cfg.model.pop("pretrained", None)
-    with (
-        DefaultScope.overwrite_default_scope(cfg.default_scope),
-        torch.device("meta"),
-        pytest.raises(mmmeta.UserError, match=rf"model\.{part}\.in_channels=\[64, 128, 320, 512\]"),
-    ):
-        MODELS.build(cfg.model)
+@pytest.mark.parametrize(
+    ("config", "stride", "indices"),
+    [
+        ("pspnet_r18-d8_4xb2-80k_cityscapes-512x1024", 8, (0, 1, 2, 3)),
+        ("fcn-d6_r50-d16_4xb2-40k_cityscapes-512x1024", 16, (0, 1, 2, 3)),
+        ("mobilenet-v3-d8-s_lraspp_4xb4-320k_cityscapes-512x1024", 8, (0, 2, 3)),
+    ],
+)
+def test_a_dilated_backbone_is_replaced_by_a_dilated_one(config, stride, indices):
+    once = swapped(config)
+    for backbone in (once.model.backbone, mmmeta.swap_backbone(once, "shiftvit_tiny_light").model.backbone):
+        assert (backbone.output_stride, backbone.out_indices) == (stride, indices)
 
 
 def test_heads_behind_a_neck_that_hands_maps_on_follow():

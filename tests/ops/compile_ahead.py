@@ -1,5 +1,6 @@
 """Compile kernels for a GPU that is not there: compile_ahead.py CAPABILITY DTYPE,... BACKBONE:LAST_STAGE...
 
+A backbone may end in :OUTPUT_STRIDE.
 Prints the most shared memory of each kernel, and how many binaries further image sizes added.
 """
 
@@ -57,8 +58,10 @@ def everything(models, dtype, samples, height, width):
 triton.runtime.driver.set_active(AbsentGpu())
 precision.is_ampere_or_later = lambda device: capability >= 80
 models = [
-    mmmeta.MetaFormer(name, depths=[2] * 4, out_indices=[int(stage)], drop_path_rate=0.1)
-    for name, stage in (item.split(":") for item in backbones)
+    mmmeta.MetaFormer(
+        name, depths=[2] * 4, out_indices=[int(stage)], drop_path_rate=0.1, output_stride=int(stride)
+    )
+    for name, stage, stride in (f"{item}:32".split(":")[:3] for item in backbones)
 ]
 added = 0
 for dtype in (getattr(torch, name) for name in dtypes):

@@ -44,4 +44,4 @@ def test_every_published_width_in_every_precision(capability):
         "shiftvit_base_light",
     )
     dtypes = "float32,float16" + (",bfloat16" if capability >= 80 else "")
-    assert_compiles(capability, dtypes, *(f"{name}:3" for name in names))
+    assert_compiles(capability, dtypes, *(f"{name}:3" for name in names), "poolformer_s12:3:8")

@@ -22,8 +22,8 @@ def per_channel(vector):
     return vector.view(-1, 1, 1)
 
 
-def plain_pool(x, gamma, beta, size=3):
-    return x + plain.pool(F.group_norm(x, 1, gamma, beta, EPS), size)
+def plain_pool(x, gamma, beta, *window):
+    return x + plain.pool(F.group_norm(x, 1, gamma, beta, EPS), *window or [3])
 
 
 def plain_mlp(x, gamma, beta, w1, b1, w2, b2, scale):
@@ -43,6 +43,7 @@ def keep_for(x):
 OPS = {
     "norm": (lambda *t: norm.norm(*t, EPS), lambda x, *t: F.group_norm(x, 1, *t, EPS), [C, C]),
     "pool": (lambda *t: pool_residual(*t, 3, EPS), plain_pool, [C, C]),
+    "dilated pool5": (lambda *t: pool_residual(*t, 5, EPS, 2), lambda *t: plain_pool(*t, 5, 2), [C, C]),
     "pool7": (lambda *t: pool_residual(*t, 7, EPS), lambda *t: plain_pool(*t, 7), [C, C]),
     "shift": (lambda x: shift(x, 1), lambda x: plain.shift(x, 1), []),
     "shift4": (lambda x: shift(x, 1, 4), lambda x: plain.shift(x, 1, 4), []),

@@ -23,8 +23,9 @@ FLOAT = torch.float32
 KINDS = {
     "pool": BlockKind(40, 72, True, FLOAT, 1e-5, pool_size=3),
     "pool 5, unscaled": BlockKind(6, 10, False, FLOAT, 1e-3, pool_size=5),
-    "shift": BlockKind(24, 48, False, FLOAT, 1e-5, shift_group=2, shift_distance=1),
-    "shift 2, scaled": BlockKind(68, 20, True, FLOAT, 1e-5, shift_group=17, shift_distance=2),
+    "pool, dilated": BlockKind(6, 10, True, FLOAT, 1e-5, pool_size=3, distance=4),
+    "shift": BlockKind(24, 48, False, FLOAT, 1e-5, shift_group=2, distance=1),
+    "shift 2, scaled": BlockKind(68, 20, True, FLOAT, 1e-5, shift_group=17, distance=2),
 }
 SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 13), st.integers(1, 13))
 

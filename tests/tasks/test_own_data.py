@@ -182,6 +182,12 @@ def test_a_classifier_trains_on_class_folders_and_starts_a_detector(coco, capsys
     assert metrics_in("again") == metrics_in("cls") and "accuracy/top1" in metrics_in("cls")
     assert mmmeta.load("cls").predict(next(Path("pets").rglob("*.jpg"))).name in ("cat", "dog")
 
+    shutil.copytree("pets", "ids")
+    for folder in list(Path("ids").glob("*/*")):  # ImageNet's folders, for a checkpoint with English names
+        folder.rename(folder.with_name({"cat": "n01440764", "dog": "n01443537"}[folder.name]))
+    assert main(["test", "cls", "--data", "ids", "--work-dir", "by_id"]) == 0
+    assert metrics_in("by_id") == metrics_in("cls")
+
     still = ["optim_wrapper.optimizer.lr=0"]
     assert toy_train("retinanet_poolformer_s12", coco, "--weights", "cls/epoch_1.pth", options=still) == 0
     assert "left over: the classifier" in capsys.readouterr().out

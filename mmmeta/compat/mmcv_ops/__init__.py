@@ -14,6 +14,7 @@ from mmmeta.compat.mmcv_ops.deformable import (
     ms_deform_attn_forward,
 )
 from mmmeta.compat.mmcv_ops.focal_loss import sigmoid_focal_loss_backward, sigmoid_focal_loss_forward
+from mmmeta.compat.mmcv_ops.psa_mask import psamask_backward, psamask_forward
 from mmmeta.compat.mmcv_ops.roi_align import roi_align_backward, roi_align_forward
 from mmmeta.compat.mmcv_ops.suppression import nms, nms_match, softnms
 
@@ -27,6 +28,8 @@ __all__ = [
     "ms_deform_attn_forward",
     "nms",
     "nms_match",
+    "psamask_backward",
+    "psamask_forward",
     "roi_align_backward",
     "roi_align_forward",
     "sigmoid_focal_loss_backward",

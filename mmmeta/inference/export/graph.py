@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmmeta.config.swap import IMAGENET
 from mmmeta.tasks.objects import BOXES
 from mmmeta.tasks.task import Axes, Task
+from mmmeta.weights.catalogue import IMAGENET
 
 _SCORE_ERROR, _BOX_ERROR = 2e-3, 0.5
 # Rounding can tip a threshold in NMS, and so swap a box for its neighbour.

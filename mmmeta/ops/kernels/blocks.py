@@ -39,7 +39,7 @@ class _Run:
         self.grid, self.kind, self.precision, self.drops = Grid(x), kind, precision, drops
         self.input_dtype, self.pools = x.dtype, kind.pool_size > 0
         self.sizes = (self.grid.height, self.grid.width, kind.eps)
-        self.mixer = (kind.pool_size // 2, kind.shift_group, kind.shift_distance)
+        self.mixer = (kind.pool_size // 2, kind.shift_group, kind.distance)
 
     def drop(self, block: int, half: int, spare: Tensor) -> tuple[Tensor, float]:
         """`spare` is never read. It stands in where nothing drops, so that one binary serves both cases."""
@@ -136,7 +136,7 @@ class _Run:
             mixing.join_gradients[grid.programs](
                 grad, grad_normal, own.middle, own.middle_stats, through_2, block.gamma2, grad_middle,
                 own.x, own.stats, *first_half, sums[index, -1], through_1,
-                *self.sizes, self.mixer[0], *grid.tile, num_warps=_MIXING_WARPS,
+                *self.sizes, self.mixer[0], self.kind.distance, *grid.tile, num_warps=_MIXING_WARPS,
             )  # fmt: skip
             grad = between if index and between is not None else grid.new_map(self.input_dtype)
             onward = into_branch(index - 1) if index else (None,) * 7

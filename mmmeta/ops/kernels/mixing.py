@@ -1,6 +1,7 @@
 """The kernels on a block's residual stream, which is float32.
 
 `RADIUS` is pooling's, and 0 for a shift, which moves four groups of `GROUP` channels by `DISTANCE`.
+In pooling, `DISTANCE` lies between the pixels of a window.
 A kernel that writes a map also hands on its statistics, so a norm costs no pass of its own.
 """
 
@@ -25,29 +26,30 @@ from mmmeta.ops.kernels.tiles import (
 
 
 @triton.jit
-def _share(index: tl.tensor, size: tl.tensor, RADIUS: tl.constexpr) -> tl.tensor:
+def _share(index: tl.tensor, size: tl.tensor, RADIUS: tl.constexpr, DISTANCE: tl.constexpr) -> tl.tensor:
     """One over the length of the window around `index`, without the padding."""
-    length = tl.minimum(index + RADIUS, size - 1) - tl.maximum(index - RADIUS, 0) + 1
+    length = tl.minimum(index // DISTANCE, RADIUS) + tl.minimum((size - 1 - index) // DISTANCE, RADIUS) + 1
     return 1.0 / tl.maximum(length, 1).to(tl.float32)
 
 
 @triton.jit
 def _average(
     Tile: tl.tensor, live: tl.tensor, start: tl.tensor, height: tl.tensor, width: tl.tensor,
-    C: tl.constexpr, RADIUS: tl.constexpr, TRANSPOSED: tl.constexpr,
+    C: tl.constexpr, RADIUS: tl.constexpr, DISTANCE: tl.constexpr, TRANSPOSED: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     pixel = start + tl.arange(0, live.shape[0])
     y, x, total = pixel // width, pixel % width, tl.zeros(live.shape, tl.float32)
-    for dy in tl.static_range(-RADIUS, RADIUS + 1):
+    for dy in tl.static_range(-RADIUS * DISTANCE, RADIUS * DISTANCE + 1, DISTANCE):
         Row = Tile + width.to(tl.int64) * (dy * C)
-        for dx in tl.static_range(-RADIUS, RADIUS + 1):
+        for dx in tl.static_range(-RADIUS * DISTANCE, RADIUS * DISTANCE + 1, DISTANCE):
             inside = (y + dy >= 0) & (y + dy < height) & (x + dx >= 0) & (x + dx < width)
             values = read(Row + dx * C, live & inside[:, None])
             if TRANSPOSED:
-                values *= (_share(y + dy, height, RADIUS) * _share(x + dx, width, RADIUS))[:, None]
+                share = _share(y + dy, height, RADIUS, DISTANCE) * _share(x + dx, width, RADIUS, DISTANCE)
+                values *= share[:, None]
             total += values
     if not TRANSPOSED:
-        total *= (_share(y, height, RADIUS) * _share(x, width, RADIUS))[:, None]
+        total *= (_share(y, height, RADIUS, DISTANCE) * _share(x, width, RADIUS, DISTANCE))[:, None]
     return total
 
 
@@ -81,7 +83,9 @@ def mix(
         at, live = locate(start, pixels, c, C, ROWS)
         if RADIUS > 0:
             x = read(X + at, live)
-            y = x + gain[None, :] * (_average(X + at, live, start, height, width, C, RADIUS, False) - x)
+            y = x + gain[None, :] * (
+                _average(X + at, live, start, height, width, C, RADIUS, DISTANCE, False) - x
+            )
         else:
             y = _shifted(X + at, live, start, height, width, c, C, GROUP, DISTANCE)
         tl.store(Y + at, y, live)
@@ -114,7 +118,7 @@ def join_gradients(
     Gamma2: tl.tensor, GradMiddle: tl.tensor,
     X: tl.tensor, stats: tl.tensor, Gamma1: tl.tensor, Scale: tl.tensor, draws: tl.tensor, rate: tl.tensor,
     sums: tl.tensor, new_through: tl.tensor, height: tl.tensor, width: tl.tensor, eps: tl.tensor,
-    RADIUS: tl.constexpr, C: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
+    RADIUS: tl.constexpr, DISTANCE: tl.constexpr, C: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
     """The gradient between a block's halves. For pooling, also those of its gamma and its LayerScale."""
     c, pixels = own_channels(LANES), height * width
@@ -127,7 +131,7 @@ def join_gradients(
         tl.store(GradMiddle + at, grad, live)
         if RADIUS > 0:
             along += grad * (
-                _average(X + at, live, start, height, width, C, RADIUS, False) - read(X + at, live)
+                _average(X + at, live, start, height, width, C, RADIUS, DISTANCE, False) - read(X + at, live)
             )
     if RADIUS > 0:
         _, first_rstd = moments(stats, eps)
@@ -167,7 +171,7 @@ def cross_blocks(
             grad = read(Grad + at, live)
         elif RADIUS > 0:
             grad = read(Grad + at, live)
-            mixed = _average(Grad + at, live, start, height, width, C, RADIUS, True) - grad
+            mixed = _average(Grad + at, live, start, height, width, C, RADIUS, DISTANCE, True) - grad
             grad += gain[None, :] * mixed - tl.where(live, slope * (read(X + at, live) - mean), 0.0)
         else:
             grad = _shifted(Grad + at, live, start, height, width, c, C, GROUP, -DISTANCE)

@@ -1,0 +1,44 @@
+"""Both ways of loading safely: torch's own, and ours for a torch before 2.6."""
+
+import os
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.logging import HistoryBuffer
+
+from mmmeta import UserError
+from mmmeta.weights import files
+
+
+@pytest.fixture(autouse=True, params=["this torch's", "an old torch's"])
+def loader(request, monkeypatch):
+    if request.param == "an old torch's":
+        monkeypatch.setattr(files, "_SAFE_LOADING_IS_DEFAULT", False)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_what_trainers_save_is_read(zipped):
+    plain = dict(args=Namespace(lr=0.1), best=np.float32(0.5), milestones=Counter([8, 11]), seen={1})
+    saved = dict(
+        plain, log=HistoryBuffer([1.0, 3.0], [1, 1]), weight=torch.nn.Parameter(torch.ones(2).bfloat16())
+    )
+    torch.save(saved, "file.pth", _use_new_zipfile_serialization=zipped)
+    found = files.read_checkpoint(Path("file.pth"))
+    assert found.pop("log").mean() == 2 and found.pop("weight").tolist() == [1, 1] and found == plain
+
+
+class Call:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_call_is_refused(zipped):
+    torch.save(dict(weight=Call()), "file.pth", _use_new_zipfile_serialization=zipped)
+    with pytest.raises(UserError, match="could run code"):
+        files.read_checkpoint(Path("file.pth"))
+    assert not Path("ran").exists()
