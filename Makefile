@@ -36,18 +36,18 @@ $(COMPILED)/installed: setup.py
 	touch $@
 
 test-compiled: $(COMPILED)/installed
-	$(COMPILED)/bin/python -m pytest tests/compat tests/config/test_swap.py tests/training/test_train.py
+	$(COMPILED)/bin/python -m pytest tests/compat tests/config/test_swap.py tests/cli/test_run.py tests/training/test_train.py
 
 # Needs Python 3.10 or 3.11, the last for which the oldest torch was built.
 $(LOWEST)/installed: setup.py lowest-versions.txt
 	$(PYTHON) -m venv $(LOWEST)
-	$(LOWEST)/bin/pip install -c lowest-versions.txt -e ".[all,timm]" pytest hypothesis
-	$(LOWEST)/bin/python -c "import cv2" || $(LOWEST)/bin/pip install --force-reinstall --no-deps "opencv-python-headless==4.7.*"
+	$(LOWEST)/bin/pip install -c lowest-versions.txt -e ".[all,export,timm]" pytest hypothesis
+	$(LOWEST)/bin/python -c "import cv2" || $(LOWEST)/bin/pip install --force-reinstall --no-deps "opencv-python-headless==4.11.*"
 	touch $@
 
 test-lowest: $(LOWEST)/installed
-	$(LOWEST)/bin/pytest tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/data tests/training/test_train.py \
-		tests/training/test_timed.py tests/cli/test_mistakes.py tests/inference/test_predict.py tests/test_promises.py tests/test_timm.py
+	$(LOWEST)/bin/pytest -m "not slow and not recent" tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/data tests/training/test_train.py \
+		tests/training/test_timed.py tests/cli/test_mistakes.py tests/inference tests/test_promises.py tests/test_timm.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

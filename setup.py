@@ -43,8 +43,8 @@ setup(
         "hotcoco>=1.3",
         "huggingface_hub>=0.25",
         "matplotlib>=3.6",
-        "numpy>=1.23.2",
-        "opencv-python>=4.7",
+        "numpy>=1.23.5",
+        "opencv-python>=4.11",  # earlier ones decode a cut-off JPEG without complaint
         "pillow>=9.3",
         "pycocotools>=2.0.7",
         "rich>=13",

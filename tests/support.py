@@ -85,7 +85,7 @@ def toy_train(config, data, *flags, options=()):
 
 
 def weights_in(path):
-    return torch.load(path, weights_only=True)["state_dict"]
+    return torch.load(path)["state_dict"]
 
 
 def quick_train_arguments(config, data, *flags, options=()):

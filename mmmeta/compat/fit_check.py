@@ -37,7 +37,7 @@ def _check(model: nn.Module, name: str, part: nn.Module | None) -> None:
     elif not _is_from(model, "mmpretrain."):
         if name == "neck" or (neck is None and name in ("decode_head", "auxiliary_head")):
             _check_channels(backbone, name, part[0] if isinstance(part, nn.Sequential) else part)
-        if name.endswith("_head"):
+        if name in ("bbox_head", "rpn_head", "roi_head", "decode_head", "auxiliary_head"):
             _check_strides(backbone, neck, name, part)
 
 

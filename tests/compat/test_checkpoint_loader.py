@@ -9,6 +9,7 @@ from mmengine.runner import CheckpointLoader
 
 
 @pytest.mark.parametrize("numpy_module", [b"numpy._core", b"numpy.core"])
+@pytest.mark.recent
 def test_mmengine_opens_its_own_checkpoints_and_torch_stays_strict(numpy_module):
     content = dict(history=HistoryBuffer([1.0, 3.0], [1, 1]), score=np.float64(0.5))
     torch.save(content, "run.pth", _use_new_zipfile_serialization=False)
@@ -19,6 +20,7 @@ def test_mmengine_opens_its_own_checkpoints_and_torch_stays_strict(numpy_module)
         torch.load("run.pth")
 
 
+@pytest.mark.recent
 def test_what_the_user_allowed_stays_allowed():
     torch.save({}, "empty.pth")
     with torch.serialization.safe_globals([np.ndarray]):

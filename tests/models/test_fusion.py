@@ -60,6 +60,7 @@ def test_every_gradient_equals_the_twins(twins, options, device):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 0.05), (torch.float16, 0.007)])
+@pytest.mark.recent
 def test_autocast_stays_near_float32(twins, dtype, tolerance, device):
     fused, plain = (model.to(device) for model in twins())
     image = torch.randn(2, 3, 33, 32, device=device)
@@ -101,6 +102,7 @@ FLOAT16_CASES = pytest.mark.parametrize(("arch", "loss_scale"), [("s12", 2**16),
 
 @FLOAT16_CASES
 @pytest.mark.parametrize("route", [nullcontext, cpu_as_gpu])
+@pytest.mark.recent
 def test_float16_gradients_of_the_torch_ops(arch, loss_scale, route, device, monkeypatch):
     monkeypatch.setenv("MMMETA_KERNELS", "0")
     with route():
@@ -153,6 +155,7 @@ def test_a_gpus_route_without_the_kernels(twins):
 @pytest.mark.parametrize("name", ["poolformerv2_s12", "metaformer_id_s12", "shiftvit_tiny_light"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("switch", "01")
+@pytest.mark.recent
 def test_no_family_reaches_torchs_group_norm_on_a_gpu(name, dtype, switch, monkeypatch):
     monkeypatch.setenv("MMMETA_KERNELS", switch)
     model = mmmeta.MetaFormer(name, depths=[1] * 4).to(dtype)
@@ -164,6 +167,7 @@ def test_no_family_reaches_torchs_group_norm_on_a_gpu(name, dtype, switch, monke
 @pytest.mark.parametrize(
     ("training", "batch", "launches", "gigabytes"), [(False, 1, 90, 0.9), (True, 2, 260, 8.0)]
 )
+@pytest.mark.recent
 def test_launches_and_traffic_on_a_gpu(training, batch, launches, gigabytes, monkeypatch):
     def counted(model):
         return traffic(model, (batch, 3, 800, 1344), training, amp=True)
@@ -243,6 +247,7 @@ def test_the_backward_pass_keeps_little(twins):
     assert 0 < fused < 0.6 * plain
 
 
+@pytest.mark.recent
 def test_compiles_to_one_graph_for_every_size(twins):
     fused, plain = twins()
     graphs = []

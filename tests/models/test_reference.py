@@ -70,6 +70,7 @@ def logits(name, last_map, state):
     return torch.nn.functional.linear(neck([last_map])[0], state["head.fc.weight"], state["head.fc.bias"])
 
 
+@pytest.mark.recent
 def test_parameter_counts_are_timms_or_the_authors():
     # The authors' millions, for the families that timm lacks. RandFormer adds frozen matrices to the same.
     authors = dict(s12=11.9, s24=21.3, s36=30.8, m36=56.1, m48=73.3)

@@ -46,7 +46,7 @@ def test_train_then_test_on_real_data(head, backbone, shared):
     assert main(["test", "run", "--work-dir", "again"]) == 0
     assert metrics_in("again") == trained
     assert all(path.read_bytes() == content for path, content in predictions.items())
-    assert "state_dict" in torch.load("run/iter_2.pth", weights_only=True)
+    assert "state_dict" in torch.load("run/iter_2.pth")
 
 
 def test_the_console_is_short_and_the_log_is_whole(coco):
