@@ -6,13 +6,14 @@ from copy import deepcopy
 import torch
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
+from mmengine.structures import BaseDataElement
 from support import configured
 
 from mmmeta.config import schedule
 from mmmeta.config.reading import files_of, find_config, read_config
 from mmmeta.hosts.nodes import walk
 
-SIDE = 256
+SIDE = 320
 MOMENTS = re.compile(r"(val_|save_)?begin|end|T_max|milestones|(val_)?interval|\w+_(epochs?|iters?)")
 
 
@@ -62,7 +63,9 @@ def wrong_strides(stock, cfg):
 def wrong_input(cfg):
     settings = {**(cfg.model.get("data_preprocessor") or cfg.data_preprocessor), "batch_augments": None}
     blue = torch.tensor([255, 0, 0], dtype=torch.uint8).view(3, 1, 1).expand(3, 32, 32)
-    pixel = MODELS.build(settings)(dict(inputs=[blue], data_samples=None))["inputs"][0, :, 0, 0]
+    pixel = MODELS.build(settings)(
+        dict(inputs=[blue], data_samples=[BaseDataElement()] if cfg.default_scope == "mmseg" else None)
+    )["inputs"][0, :, 0, 0]
     wanted = (torch.tensor([0, 0, 1]) - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
         [0.229, 0.224, 0.225]
     )

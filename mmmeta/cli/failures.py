@@ -49,12 +49,12 @@ def explain(error: Exception, flags: Collection[str] = ()) -> str | None:
         return f"the optimiser refuses one of the settings in optim_wrapper.optimizer: {text}."
     if isinstance(error, URLError):
         return f"the config needs a download that failed: {error.reason}. For the backbone's, see --weights."
+    if isinstance(error, FileNotFoundError) and raised_in.endswith(("/local_backend.py", "/config_text.py")):
+        return f"the config names {error.filename}, which does not exist."
     if not re.search("/(mmengine|mmcv|mmdet|mmseg|mmpretrain)/", raised_in):
         return None
     if isinstance(error, RuntimeError | ImportError) and re.search("is not installed|pip install", text):
         return f"this config needs another package: {' '.join(text.split())}"
-    if isinstance(error, FileNotFoundError) and raised_in.endswith("/local_backend.py"):
-        return f"the config names {error.filename}, which does not exist."
     if raised_in.endswith("/registry/build_functions.py") and _UNBUILDABLE.search(text):
         return (
             f"the config names something that cannot be built: {str(error.args[0]).partition('. Please')[0]}."

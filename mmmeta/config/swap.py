@@ -37,7 +37,7 @@ def set_backbone(cfg: Config, name: str) -> None:
     if not isinstance(old := model.get("backbone"), dict):
         raise UserError(f"this {kind(model)} has no model.backbone to replace.")
     old_channels, strides = _outputs(cfg)
-    if kind(model.get("decode_head") or {}) == "LRASPPHead":  # it resizes to whatever fine maps it is given
+    if any(kind(head) == "LRASPPHead" for head in walk(model)):  # it resizes to whatever fine maps it gets
         strides = [*STRIDES[: len(strides) - 1], strides[-1]]
     output_stride, indices = _stages_at(strides)
     if has_our_backbone(cfg):
@@ -91,6 +91,7 @@ def _outputs(cfg: Config) -> tuple[list[int], list[int]]:
                 revert_sync_batchnorm(backbone),
             )
             with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                backbone.train()  # which leaves frozen norms as they are
                 maps = backbone(images)
                 backbone.eval()
                 in_tests = backbone(images[:1])

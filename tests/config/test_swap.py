@@ -41,6 +41,8 @@ def test_a_list_of_necks_and_a_pair_of_heads_follow():
     upernet = swapped(UPERNET).model
     assert (upernet.decode_head.in_channels, upernet.auxiliary_head.in_channels) == (WIDTHS, 320)
     assert not upernet.get("pretrained")
+    cascade = swapped("ocrnet_hr18s_4xb4-80k_ade20k-512x512").model.decode_head
+    assert [head.in_channels for head in cascade] == [WIDTHS] * 2
 
 
 @pytest.mark.parametrize(
