@@ -42,13 +42,16 @@ setup(
         "filelock>=3.30",
         "hotcoco>=1.3",
         "huggingface_hub>=0.25",
+        "imagecodecs>=2023.7.10",  # TIFF's compressions
         "matplotlib>=3.6",
         "numpy>=1.23.5",
         "opencv-python>=4.11",  # earlier ones decode a cut-off JPEG without complaint
         "pillow>=9.3",
         "pycocotools>=2.0.7",
+        "pyyaml>=6.0.1",
         "rich>=13",
         "safetensors",
+        "tifffile>=2023.7.10",
         "setuptools<82",  # MMEngine imports pkg_resources and distutils
     ],
     extras_require={

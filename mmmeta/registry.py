@@ -12,6 +12,7 @@ _HOOK_FILES = ["mmmeta.runtime.hooks", "mmmeta.training.guard", "mmmeta.training
 HOOKS = Registry("hook", parent=root.HOOKS, scope="mmmeta", locations=_HOOK_FILES)
 LOOPS = Registry("loop", parent=root.LOOPS, scope="mmmeta", locations=["mmmeta.training.loops"])
 DATASETS = Registry("dataset", parent=root.DATASETS, scope="mmmeta", locations=["mmmeta.hosts"])
+TRANSFORMS = Registry("transform", parent=root.TRANSFORMS, scope="mmmeta", locations=["mmmeta.hosts"])
 METRICS = Registry("metric", parent=root.METRICS, scope="mmmeta", locations=["mmmeta.hosts"])
 
 
@@ -34,3 +35,4 @@ DATASETS.register_module(module=Lazy("class_folders", "ClassFolderDataset"))
 METRICS.register_module(module=Lazy("coco", "CocoMetric"))
 METRICS.register_module(module=Lazy("label_maps", "IoUMetric"))
 MODELS.register_module(module=Lazy("label_maps", "LovaszLoss"))
+TRANSFORMS.register_module(module=Lazy("images", "LoadImage"))

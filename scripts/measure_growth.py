@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +19,18 @@ from mmmeta.cli import main
 from mmmeta.cli.progress import Progress
 from mmmeta.data.description import Split
 from mmmeta.data.objects import describe_objects
+
+_READ_YOLO = """
+import sys, time
+from pathlib import Path
+from mmmeta.data import formats, objects
+start = time.perf_counter()
+with formats.reading_once():
+    found = objects.describe_objects(formats.find(Path(sys.argv[1]), "objects")[1])
+peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
+files = sum(len(summary.files) for summary in found.summaries)
+print(f"reading {files:,} YOLO files: {time.perf_counter() - start:.1f} s, peak {peak:.0f} MB")
+"""
 
 
 def copies(photo: Path, folder: Path, count: int) -> list[str]:
@@ -51,6 +64,16 @@ def reading(photo: Path, count: int) -> None:
     tracemalloc.stop()
 
 
+def reading_yolo(photo: Path, count: int) -> None:
+    """In a process of its own, whose peak is then that of reading."""
+    (root := Path(f"yolo{count}")).mkdir(), (root / "labels").mkdir()
+    (root / "classes.txt").write_text("a\nb\n")
+    lines = "".join(f"{index % 2} 0.{index + 1}5 0.5 0.1 0.2\n" for index in range(7))
+    for name in copies(photo, root / "images", count):
+        (root / "labels" / name).with_suffix(".txt").write_text(lines)
+    subprocess.run([sys.executable, "-c", _READ_YOLO, root], check=True)
+
+
 def resident_memory(label: str, work) -> None:
     seen, update = {}, Progress.update
 
@@ -75,3 +98,5 @@ if __name__ == "__main__":
         resident_memory("predict", lambda: main(["predict", "run", "photos", "--out", "out"]))
         for size in (12_000, 120_000):
             reading(coco / "val2017/1.jpg", size)
+        for size in (10_000, 100_000):
+            reading_yolo(coco / "val2017/1.jpg", size)

@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import math
 import re
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -28,7 +29,27 @@ def add_classes_flag(parser: ArgumentParser) -> None:
         "--classes",
         nargs="+",
         metavar="NAME",
-        help="label maps: the names of the values; COCO: the classes to keep",
+        help="label maps: the names of the values; objects: the classes to keep",
+    )
+
+
+class _SetRange(Action):
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, values: Any, option_string: Any = None
+    ) -> None:
+        if not -math.inf < values[0] < values[1] < math.inf:
+            parser.error(f"--range takes a lower and then a higher number, not {values[0]:g} {values[1]:g}")
+        setattr(namespace, self.dest, tuple(values))
+
+
+def add_range_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--range",
+        nargs=2,
+        type=float,
+        action=_SetRange,
+        metavar=("LOW", "HIGH"),
+        help="the values of a deep image that become black and white (default: from the training data)",
     )
 
 
@@ -40,6 +61,12 @@ def add_model_flags(parser: ArgumentParser) -> None:
         type=whole_number(32, LARGEST_SIZE),
         metavar="N",
         help="detectors: the longer side; segmentors: the crop, and the shorter side at test time",
+    )
+    add(
+        "--max-detections",
+        type=whole_number(1, 100_000),
+        metavar="N",
+        help="the most detections an image (default: the config's, or more for crowded training data)",
     )
     add(
         "--cfg-options",
@@ -58,7 +85,8 @@ def add_run_arguments(parser: ArgumentParser) -> None:
 
 def add_data_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data", type=Path, metavar="DIR", help="the data set's root")
+    add("--data", type=Path, metavar="PATH", help="the data set's folder, its data.yaml, or a COCO file")
+    add_range_flag(parser)
     add_classes_flag(parser)
     add(
         "--batch-size",

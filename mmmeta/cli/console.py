@@ -1,7 +1,8 @@
 """Plain, predictable printing."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -24,3 +25,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 def say(line: str) -> None:
     """Unwrapped, so that a path stays whole."""
     new_console().print(line, soft_wrap=True)
+
+
+def speaker() -> Callable[[str], None]:
+    """A `say` that still reaches the console while the hosts' output is captured."""
+    return partial(new_console().print, soft_wrap=True)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmmeta.cli.arguments import add_run_arguments, flags_from
-from mmmeta.cli.console import say
+from mmmeta.cli.console import say, speaker
 from mmmeta.errors import UserError
 
 
@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
         raise UserError(f"--out {args.out} must end in .onnx.")
     writing.require_onnx()
     out = NamedFile(args.out, writing.is_onnx, overwrite=args.overwrite)
-    with capture_host_output(say):
+    with capture_host_output(speaker()):
         graph, metadata, files = sources.prepare(
             args.run, args.checkpoint, flags_from(args), args.backbone_only
         )

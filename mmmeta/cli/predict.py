@@ -5,14 +5,15 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import closing
 from pathlib import Path
 
-from mmmeta.cli.arguments import add_run_arguments, flags_from
-from mmmeta.cli.console import new_console, say
+from mmmeta.cli.arguments import add_range_flag, add_run_arguments, flags_from
+from mmmeta.cli.console import new_console, say, speaker
 from mmmeta.errors import UserError
 from mmmeta.results import SCORE_THRESHOLD
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run_arguments(parser)
+    add_range_flag(parser)
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders to search")
     add("--out", type=Path, required=True, metavar="DIR", help="where the results go")
@@ -27,6 +28,7 @@ def _share(text: str) -> float:
 
 def run(args: Namespace) -> None:
     from mmmeta.cli.progress import Progress
+    from mmmeta.data.images import unread_note
     from mmmeta.inference.predictor import Predictor, trained_config
     from mmmeta.inference.result_files import claim, plan, write_predictions
     from mmmeta.runtime.host_output import capture_host_output
@@ -36,10 +38,10 @@ def run(args: Namespace) -> None:
     out = Folder(args.out, overwrite=args.overwrite)
     console, names = new_console(), plan(args.inputs, out)
     outcomes: list[bool] = []
-    with capture_host_output(say):
-        cfg = trained_config(args.run, args.checkpoint, flags_from(args))
+    with capture_host_output(speaker()):
+        cfg = trained_config(args.run, args.checkpoint, flags := flags_from(args))
         claim(out, task_of(cfg), names)
-        predictor = Predictor(cfg)
+        predictor = Predictor(cfg, flags=flags)
         progress = Progress(console, "predict", len(names))
 
         def done(error: UserError | None) -> None:
@@ -50,6 +52,8 @@ def run(args: Namespace) -> None:
 
         with closing(progress):
             write_predictions(predictor, names, out, args.score_threshold, done)
+    for line in (line for source in args.inputs for line in unread_note(source)):
+        say(line)
     say(f"Wrote the results for {sum(outcomes):,} images to {args.out}")
     if not all(outcomes):
         raise UserError(

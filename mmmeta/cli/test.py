@@ -9,6 +9,9 @@ from mmmeta.errors import UserError
 def add_arguments(parser: ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument("file", nargs="?", metavar="CHECKPOINT", help="the same as --checkpoint")
+    parser.add_argument(
+        "--split", choices=["train", "val", "test"], help="default: the one that training validates on"
+    )
     add_data_flags(parser)
 
 

@@ -12,17 +12,23 @@ from mmengine.registry import DATASETS, DefaultScope
 
 from mmmeta.config.class_count import set_class_count
 from mmmeta.config.data_paths import require_data, split_of
+from mmmeta.config.input_bands import bands_of, fit_loaders
+from mmmeta.data.decoding import Range, Reading, range_note, range_of
 from mmmeta.data.description import Description
+from mmmeta.data.identity import check_leaks, digest, unpacked
 from mmmeta.errors import UserError
+from mmmeta.hosts.images import reading_in
 from mmmeta.hosts.nodes import datasets, every_dataset, kind, loaders, walk
 from mmmeta.tasks import task_of
 from mmmeta.tasks.task import Request, Task
 
-_NAMES_KEPT = 8
-
 
 def describe_data(
-    cfg: Config, splits: tuple[str, ...], names: Sequence[str] = (), trained: Mapping[str, Any] | None = None
+    cfg: Config,
+    splits: tuple[str, ...],
+    names: Sequence[str] = (),
+    trained: Mapping[str, Any] | None = None,
+    value_range: Range | None = None,
 ) -> Description:
     """Read the splits that a run will use, and refuse what would fail late or score wrongly.
 
@@ -32,17 +38,47 @@ def describe_data(
     task, used = task_of(cfg), every_dataset(cfg, splits)
     ours, first = [split for item in used if (split := split_of(task, *item))], used[0][1]
     if len(ours) < len(used):
-        if names:
-            raise UserError(f"--classes cannot be applied to a {kind(first)}; set them in the config.")
+        if flag := "--classes" if names else "--range" if value_range else None:
+            raise UserError(f"{flag} cannot be applied to a {kind(first)}; set that in the config.")
         return Description()
     request = Request(Path(first.get("data_root") or "."), ours, names, trained or {}, cfg)
-    if "train" not in splits and ours[0].part:
-        # One split, to be tested: all of it, unless the model was trained on the other four fifths.
-        whole = task.describe(replace(request, splits=[replace(split, part=None) for split in ours]))
-        present = {path.name for summary in whole.summaries for path in summary.files}
-        if not present & set(request.trained.get("trained_on", ())):
-            return whole
-    return task.describe(request)
+    found = task.describe(request) if "train" in splits or not ours[0].part else _untrained(task, request)
+    check_leaks(found)
+    if found.faults:
+        raise UserError(" ".join(found.faults))
+    stated = value_range or reading_in(request.trained).range or reading_in(first.get("metainfo") or {}).range
+    if (
+        stated is None and "train" in splits and not request.trained.get("classes")
+    ):  # a resumed run keeps none
+        trained_on = {
+            path for summary in found.summaries if summary.split.name == "train" for path in summary.files
+        }
+        stated = range_of([path for path in found.survey.deep if path in trained_on])
+    found.reading = Reading(bands_of(cfg), stated)
+    if stated and found.survey.deep:
+        found.notes.append(range_note(stated))
+    return found
+
+
+def _untrained(task: Task, request: Request) -> Description:
+    """One split, to be tested: all of it but the images that the model was trained on."""
+    whole = task.describe(replace(request, splits=[replace(split, part=None) for split in request.splits]))
+    if request.splits[0].part == "train" or not whole.summaries:  # asked for by name
+        return task.describe(request)
+    files = whole.summaries[0].files
+    if not (known := unpacked(request.trained.get("trained_images", ""))):  # a release that kept a few names
+        names = set(request.trained.get("trained_on", ()))
+        return task.describe(request) if names and names <= {path.name for path in files} else whole
+    new = tuple(place for place, path in enumerate(files) if digest(path) not in known)
+    if len(new) == len(files):
+        return whole
+    if not new:
+        raise UserError(f"the model was trained on every image in {request.root}, so none is left to score.")
+    if (fifth := task.describe(request)).summaries[0].files == [files[place] for place in new]:
+        return fifth
+    found = task.describe(replace(request, splits=[replace(request.splits[0], part=new)]))
+    found.notes.append(f"Left out {len(files) - len(new):,} images that the model was trained on.")
+    return found
 
 
 def fit_to_data(cfg: Config, found: Description) -> None:
@@ -60,6 +96,7 @@ def fit_to_data(cfg: Config, found: Description) -> None:
         for metric in walk(cfg.get(f"{name}_evaluator")):
             task.fit_metric(metric, split_of(task, name, datasets(loader)[0]), found)
     set_class_count(cfg, len(found.classes))
+    fit_loaders(cfg, found)
 
 
 def _fit_dataset(task: Task, name: str, dataset: ConfigDict, found: Description) -> None:
@@ -74,13 +111,14 @@ def _fit_dataset(task: Task, name: str, dataset: ConfigDict, found: Description)
         "category_ids": found.category_ids,
         "left_out": found.left_out,
         "codes": found.codes,
-        "trained_on": tuple(path.name for path in first.files[:_NAMES_KEPT] if first.split.part == "train"),
+        "value_range": found.reading.range,
+        "bands": found.reading.bands if found.reading.bands != 3 else None,
         "palette": palette if len(palette) == len(found.classes) else (),
     }
     dataset.type = f"mmmeta.{task.datasets[0]}"
     dataset.metainfo = {key: value for key, value in metainfo.items() if value}
     if first.sizes:  # the images were opened, so their way up is known
-        dataset.as_stored = found.orientations.as_stored
+        dataset.as_stored = found.survey.as_stored
     if name == first.split.name:
         dataset.update({"part": first.split.part} if dataset.get("part") else {})
         least = (dataset.get("filter_cfg") or {}).get("min_size", 0)

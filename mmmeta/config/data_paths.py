@@ -6,10 +6,11 @@ from pathlib import Path
 from mmengine.config import Config, ConfigDict
 
 from mmmeta.data import formats
-from mmmeta.data.description import Split
+from mmmeta.data.description import IMAGES, Split
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import every_dataset, kind, walk
-from mmmeta.tasks import task_of
+from mmmeta.log import note
+from mmmeta.tasks import TASKS, task_of
 from mmmeta.tasks.task import Task
 
 
@@ -22,29 +23,82 @@ def split_of(task: Task, name: str, dataset: ConfigDict) -> Split | None:
     return Split(name, images, labels, dataset.get("part"), dataset.get("format"))
 
 
-def set_data_root(cfg: Config, root: Path, search: bool = True) -> None:
-    """Where the config's own files are not under `root`, look for those of a labelling tool."""
-    root = root.expanduser().absolute()
-    if not root.is_dir():
-        raise UserError(f"--data {root} is not a folder.")
+def set_data_root(cfg: Config, place: Path, search: bool = True) -> None:
+    """`place` is a folder, a data.yaml or a COCO file. The config's own files come first."""
+    place = place.expanduser().absolute()
+    if not place.exists():
+        raise UserError(f"--data {place} is not a folder, a data.yaml or a COCO file.")
+    root = place if place.is_dir() else place.parents[place.parent.name.lower() == "annotations"]
     task, every = task_of(cfg), every_dataset(cfg)
     for name, dataset in every:
         old_root, dataset.data_root = dataset.get("data_root"), str(root)
+        if old_root != str(root):
+            (dataset.get("metainfo") or {}).pop("value_range", None)  # that was the old data's
         for metric in walk(cfg.get(f"{name}_evaluator")):
             for key in ("ann_file", "seg_prefix"):
                 if old_root and metric.get(key) and Path(metric[key]).is_relative_to(old_root):
                     metric[key] = str(root / Path(metric[key]).relative_to(old_root))
     if "data_root" in cfg:
         cfg.data_root = str(root)
-    if not search or not any(_missing(task, dataset) or dataset.get("part") for _, dataset in every):
-        return
+    missing = [_missing(task, dataset) for _, dataset in every]
+    were_found = any(dataset.get("part") or dataset.get("format") for _, dataset in every)
     movable = [item for item in every if task.takes_any_dataset or split_of(task, *item)]
-    if movable and (found := formats.find(root, task.labels)):
+    if not (search and movable and (any(missing) or were_found or place.is_file())):
+        return
+    if splits := _find_splits(task, place, must=all(missing) or were_found or place.is_file()):
         for name, dataset in movable:
-            split = found[1][name != "train"]
-            task.point_at(dataset, *(p.relative_to(root).as_posix() for p in (split.images, split.labels)))
-            dataset.pop("format", None)
-            dataset.update({"part": split.part} | ({"format": split.format} if split.format else {}))
+            _point_at(task, dataset, splits[name != "train"])
+        for line in splits[0].notes:
+            note(line)
+
+
+def set_split(cfg: Config, name: str, place: Path | None) -> None:
+    """Have `test` score another of the data's splits."""
+    task, (_, dataset), *others = task_of(cfg), *every_dataset(cfg, ("test",))
+    own = split_of(task, "test", dataset)
+    if others or not (own or task.takes_any_dataset):
+        raise UserError(f"--split cannot be applied to a {kind(dataset)}; set test_dataloader in the config.")
+    if place is None:
+        place = own.labels if own and own.subset and own.labels.is_file() else _path(dataset, "")
+    if not place.expanduser().exists():
+        raise UserError(f"the data is not there: {place} does not exist. Give it with --data.")
+    splits = {split.name: split for split in _find_splits(task, place.expanduser().absolute(), must=True)}
+    if name not in splits:
+        raise UserError(
+            f"{place} has no labelled {name} split besides those used for {' and '.join(splits)}."
+        )
+    _point_at(task, dataset, splits[name])
+
+
+def _find_splits(task: Task, place: Path, must: bool) -> list[Split]:
+    is_classes = task.labels == IMAGES  # which any folder of folders would pass for
+    fits = (
+        formats.find_all(place)[:1]
+        if is_classes
+        else filter(None, (formats.find(place, labels) for labels in (task.labels, *task.also_reads)))
+    )
+    for name, splits in fits:
+        if formats.FORMATS[name].labels in (task.labels, *task.also_reads):
+            return splits
+    if not must:
+        return []
+    for name, _ in formats.find_all(place):
+        form = formats.FORMATS[name]
+        config = next(other.example_config for other in TASKS if other.labels == form.labels)
+        raise UserError(
+            f"{place} holds {form.title}, which cannot serve this model. A config that fits is {config}."
+        )
+    raise UserError(formats.fits_none(place))
+
+
+def _point_at(task: Task, dataset: ConfigDict, split: Split) -> None:
+    root = _path(dataset, "").absolute()
+    task.point_at(
+        dataset, *(Path(os.path.relpath(path, root)).as_posix() for path in (split.images, split.labels))
+    )
+    dataset.pop("format", None)
+    name = formats.saved_name(split, task.labels)
+    dataset.update({"part": split.part} | ({"format": name} if name else {}))
 
 
 def require_data(cfg: Config, splits: tuple[str, ...]) -> None:

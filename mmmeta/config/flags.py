@@ -11,8 +11,10 @@ from mmengine.config import Config
 
 from mmmeta.config import batch, quick, schedule
 from mmmeta.config.data_fit import count_training_images
-from mmmeta.config.data_paths import set_data_root
+from mmmeta.config.data_paths import set_data_root, set_split
+from mmmeta.config.detections import set_cap
 from mmmeta.config.initial_weights import set_weights
+from mmmeta.config.input_bands import fit_bands
 from mmmeta.config.options import merge_options
 from mmmeta.config.reading import add_hook
 from mmmeta.config.size import set_size
@@ -32,6 +34,9 @@ class Flags:
 
     data: Path | None = None
     classes: Sequence[str] = ()
+    split: str | None = None
+    range: tuple[float, float] | None = None
+    max_detections: int | None = None
     backbone: str | None = None
     weights: str | None = None
     recipe: str = "paper"
@@ -68,6 +73,8 @@ def set_sources(cfg: Config, flags: Flags) -> None:
 def with_source_options(cfg: Config, flags: Flags) -> Config:
     """A copy whose data and work directory are as --cfg-options will leave them."""
     final, ends = deepcopy(cfg), ("_dataloader", "_evaluator", "work_dir", "resume")
+    if "model.backbone.in_channels" in flags.cfg_options:  # it decides how images are read
+        final.model.backbone.in_channels = flags.cfg_options["model.backbone.in_channels"]
     merge_options(final, {k: v for k, v in flags.cfg_options.items() if k.partition(".")[0].endswith(ends)})
     return final
 
@@ -98,6 +105,8 @@ def set_evaluation(cfg: Config, flags: Flags) -> None:
     """For a config whose `load_from` is the checkpoint to evaluate."""
     checkpoint = cfg.get("load_from")
     set_sources(cfg, flags)
+    if flags.split is not None:
+        set_split(cfg, flags.split, flags.data)
     if flags.size is not None:
         set_size(cfg, flags.size)
     _finish(cfg, flags, "test")
@@ -113,7 +122,10 @@ def _finish(cfg: Config, flags: Flags, stage: str) -> None:
         cfg.merge_from_dict({"randomness.seed": flags.seed})
     add_hook(cfg, "CheckpointGuard")
     add_hook(cfg, "ChannelsLast")
+    if flags.max_detections is not None:
+        set_cap(cfg, flags.max_detections)
     merge_options(cfg, flags.cfg_options)
+    fit_bands(cfg)
     _load_singly(cfg)
     for loader in loaders(cfg).values():
         if loader.get("persistent_workers") and not loader.get("num_workers"):  # torch refuses the pair
@@ -181,3 +193,10 @@ def _log_to_tensorboard(cfg: Config) -> None:
     backends = visualizer.get("vis_backends") or [{"type": "LocalVisBackend"}]
     others = [backend for backend in backends if backend["type"] != "TensorboardVisBackend"]
     cfg.visualizer = {**visualizer, "vis_backends": [*others, {"type": "TensorboardVisBackend"}]}
+
+
+def sets_the_cap(flags: Flags) -> bool:
+    names = ("max_per_img", "proposal_nums", "max_detections")
+    return flags.max_detections is not None or any(
+        key.endswith(names) and ".rpn" not in key for key in flags.cfg_options
+    )

@@ -38,7 +38,7 @@ def require_supported(cfg: Config) -> None:
 def set_quick(cfg: Config, found: Description, size: int | None, global_batch: int) -> None:
     """A whole model in `load_from` keeps its own widths and anchors."""
     train = found.summaries[0] if found.summaries else None
-    size = size or _size(cfg, train)
+    size = size or usual_size(task_of(cfg).crops, train)
     set_size(cfg, size)
     lateral = (
         read_weights(cfg.load_from).get("neck.lateral_convs.0.conv.weight") if cfg.get("load_from") else None
@@ -56,8 +56,8 @@ def set_quick(cfg: Config, found: Description, size: int | None, global_batch: i
     _schedule(cfg, rate, min(max(iters, _FEWEST_ITERS), _MOST_ITERS), global_batch)
 
 
-def _size(cfg: Config, train: Summary | None) -> int:
-    side, limit = (min, _LARGEST_CROP) if task_of(cfg).crops else (max, _LONGEST_SIDE)
+def usual_size(crops: bool, train: Summary | None) -> int:
+    side, limit = (min, _LARGEST_CROP) if crops else (max, _LONGEST_SIDE)
     usual = median(map(side, train.sizes)) if train else limit
     return max(64, min(limit, 32 * round(usual / 32)))
 

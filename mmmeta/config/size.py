@@ -98,3 +98,13 @@ def _shorter_side(scale: Any, size: int) -> Any:
     pairs = _pairs(scale)
     factor = size / max(map(min, pairs))
     return _same_form(scale, [(round(a * factor), round(b * factor)) for a, b in pairs])
+
+
+def longer_side(cfg: Config) -> int | None:
+    """The most that a detector's evaluation resizes an image to."""
+    steps = [
+        step
+        for step in walk(cfg.get("val_dataloader"))
+        if kind(step) in _RESIZES and _scale_key(step) in step
+    ]
+    return max((max(pair) for step in steps for pair in _pairs(step[_scale_key(step)])), default=None)

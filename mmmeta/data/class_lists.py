@@ -1,43 +1,85 @@
-"""Class names for label maps, from a file or from --classes."""
+"""Class names, from a file or from --classes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mmmeta.data.description import Code, clean_name
+from mmmeta.data.layouts import read_text
 from mmmeta.errors import UserError
 
-ClassList = dict[str, Code]
-
-_FILES = ("classes.txt", "class_names.txt", "labelmap.txt")  # ours, labelme's and CVAT's
+# Ours, labelme's, CVAT's and Roboflow's.
+_FILES = ("classes.txt", "class_names.txt", "labelmap.txt", "_classes.csv", "labels.txt")
 _COLOUR = r"(?P<code>\d{1,3}[, ] ?\d{1,3}[, ] ?\d{1,3})"
+_BETWEEN = r"(?:\s*[:,;\t]\s*|\s+)"
 # Forms that state what stands for each class. One counts only if every line has it.
 _FORMS = (
-    rf"(?P<name>.+?):\s*{_COLOUR}(:.*)?",
-    rf"{_COLOUR}\s+(?P<name>.+)",
+    rf"(?P<name>.+?){_BETWEEN}{_COLOUR}(:.*)?",
+    rf"{_COLOUR}{_BETWEEN}(?P<name>.+)",
     r"(?P<name>.+?):\s*(?P<code>\d{1,5})",
-    r"(?P<code>\d{1,5})(?:[:,]\s*|\s+)(?P<name>.+)",
+    rf"(?P<code>\d{{1,5}}){_BETWEEN}(?P<name>.+)",
+    rf"(?P<name>.+?){_BETWEEN}(?P<code>\d{{1,5}})",
 )
+_NAME_WORDS = {"name", "names", "class", "classes", "classname", "category", "categories"}
+_HEADING_WORDS = {
+    *_NAME_WORDS,
+    "label",
+    "id",
+    "index",
+    "value",
+    "pixel",
+    "color",
+    "colour",
+    "r",
+    "g",
+    "b",
+    "rgb",
+}
 
 
-def class_list_for(root: Path, names: Sequence[str]) -> ClassList | None:
-    """`names`, from --classes, win over a file in the data set's root."""
-    if names:
-        return parse_class_list(names, "--classes")
-    file = next((root / name for name in _FILES if (root / name).is_file()), None)
-    return parse_class_list(read_lines(file), file) if file else None
+class ClassList(dict[str, Code]):
+    """`as_names` is the other reading of lines such as `10 mm nut`, where the numbers belong to the names."""
+
+    as_names: "ClassList | None" = None
+
+
+def class_file_in(folders: Iterable[Path]) -> Path | None:
+    return next((folder / name for folder in folders for name in _FILES if (folder / name).is_file()), None)
+
+
+def class_list_for(folders: Iterable[Path], names: Sequence[str]) -> ClassList | None:
+    """For label maps. `names`, from --classes, win over a file."""
+    source = "--classes" if names else class_file_in(folders)
+    if source is None:
+        return None
+    classes = parse_class_list(names or read_lines(Path(source)), source)
+    if not 2 <= len(classes) <= 255:
+        raise UserError(
+            f"{source} lists {len(classes)} classes; label maps need 2 to 255, the background included."
+        )
+    return classes
+
+
+def ordered_names(file: Path) -> list[str]:
+    """For objects, whose numbers count from 0."""
+    classes = parse_class_list(read_lines(file), file)
+    if set(classes.values()) == set(range(len(classes))):
+        return sorted(classes, key=classes.__getitem__)  # type: ignore[arg-type]
+    return list(classes.as_names or classes)
 
 
 def read_lines(path: Path) -> list[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
+    lines = [line for line in map(str.strip, read_text(path).splitlines()) if line]
+    lines = [line for line in lines if not line.startswith("# ") and line != "__ignore__"]
+    words = re.split(r"[\s,;:_]+", lines[0].lower().replace('"', "")) if lines else []
+    if not words or not set(words) <= _HEADING_WORDS:
+        return lines
+    if len(words) == 1 and words[0] in _NAME_WORDS:
         raise UserError(
-            f"cannot read {path}: {error}. Save it as UTF-8, with one class on each line."
-        ) from error
-    return [
-        line for line in map(str.strip, lines) if line and not line.startswith("# ") and line != "__ignore__"
-    ]
+            f"{path} starts with {lines[0]!r}, which could be a heading or a class. Delete a heading. For a "
+            f"class, number every line, as in `0 {lines[0]}`."
+        )
+    return lines[len(words) > 1 :]
 
 
 def names_from(arguments: Sequence[str]) -> list[str]:
@@ -51,20 +93,22 @@ def names_from(arguments: Sequence[str]) -> list[str]:
 
 def parse_class_list(lines: Sequence[str], source: object) -> ClassList:
     """Plain names stand for the values 0, 1, 2 and so on."""
-    entries: list[tuple[str, Code]] = [(line, value) for value, line in enumerate(lines)]
-    for form in _FORMS:
-        matches = [match for line in lines if (match := re.fullmatch(form, line))]
-        if len(matches) == len(lines):
-            entries = [(match["name"], _code(match["code"])) for match in matches]
-            break
-    classes = {clean_name(name): code for name, code in entries}
-    if not len(entries) == len(classes) == len(set(classes.values())):
+    plain = ClassList((clean_name(line), value) for value, line in enumerate(lines))
+    matches = next(
+        (found for form in _FORMS if all(found := [re.fullmatch(form, line) for line in lines])), []
+    )
+    stated = ClassList(
+        (clean_name(match["name"].strip('"')), _code(match["code"])) for match in matches if match
+    )
+    could_be_names = len(plain) == len(lines) and not (
+        matches and any(re.search("[:,;\t]", line) for line in lines)
+    )
+    if matches and len(lines) == len(stated) == len(set(stated.values())):
+        stated.as_names = plain if could_be_names else None
+        return stated
+    if not could_be_names:
         raise UserError(f"{source} gives a name, value or colour twice.")
-    if not 2 <= len(classes) <= 255:
-        raise UserError(
-            f"{source} lists {len(classes)} classes; label maps need 2 to 255, the background included."
-        )
-    return classes
+    return plain
 
 
 def _code(text: str) -> Code:

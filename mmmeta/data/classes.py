@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mmmeta.data import formats
@@ -14,6 +15,10 @@ from mmmeta.data.description import (
     Summary,
     unknown_class,
 )
+from mmmeta.data.images import header, unread_note
+from mmmeta.errors import UserError
+
+_OPENED = 500
 
 
 def list_examples(split: Split) -> list[tuple[Path, str]]:
@@ -28,11 +33,15 @@ def stand_for(names: Collection[str], classes: Classes) -> bool:
 
 
 def describe_classes(splits: Sequence[Split], classes: Classes = ()) -> Description:
-    """With no `classes`, they are the sorted names, which is ImageNet's order. Images are not opened."""
+    """With no `classes`, they are the sorted names, which is ImageNet's order. Few images are opened."""
     found = Description()
     for split in splits:
         files, names = zip(*list_examples(split), strict=True)
         found.summaries.append(Summary(split, list(files), Counter(names)))
+        found.notes += unread_note(split.images)
+        for path in files[:: -(-len(files) // _OPENED)]:
+            with suppress(UserError):  # `inspect` names every damaged one
+                found.survey.add(path, header(path))
     own = {
         name
         for summary in found.summaries

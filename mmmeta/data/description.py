@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from mmmeta.data.images import Orientations, Size
+from mmmeta.data.decoding import Reading
+from mmmeta.data.images import Size, Survey
 from mmmeta.errors import UserError, first_few, suggestion
 
 Classes = tuple[str, ...]
-Code = int | tuple[int, ...]  # what stands for a class in a label map: a value or a colour
+Code = (
+    int | tuple[int, ...] | str
+)  # what stands for a class at a pixel: a value, a colour or an outline's name
 
 # The kinds of labels, by what they count.
 OBJECTS, PIXELS, IMAGES = "objects", "pixels", "images"
@@ -24,14 +27,22 @@ _Item = TypeVar("_Item")
 class Split:
     name: str
     images: Path
-    labels: Path  # a COCO file, a folder of label maps, or the folder of class folders
-    part: str | None = None  # "train" or "val", where one set of images serves both
-    format: str | None = None  # a key of `FORMATS`; None for the usual one
+    labels: Path  # a file or a folder, as the format has it
+    # Where one set of images serves both: "train" or "val", with a fifth held out, or some images' places.
+    part: str | tuple[int, ...] | None = None
+    format: str | None = None  # a key of `FORMATS`, None for the usual one, or `KEY:SUBSET` of `labels`
+    notes: tuple[str, ...] = field(default=(), compare=False)  # on how it was found
+
+    @property
+    def subset(self) -> str:
+        return (self.format or "").partition(":")[2]
 
     def select(self, items: Sequence[_Item], name_of: Callable[[_Item], str]) -> list[_Item]:
         """The held-out fifth depends on the files' names alone, not on their order or on --seed."""
         if self.part is None:
             return list(items)
+        if not isinstance(self.part, str):
+            return [items[place] for place in self.part]
         if len(items) < 2:
             raise UserError(f"{self.labels} has too few images to hold some out for validation.")
         ranked = sorted(range(len(items)), key=lambda index: _rank(name_of(items[index])))
@@ -46,6 +57,8 @@ class Summary:
     counts: Counter[str]  # objects, pixels or images, by class name
     sizes: list[Size] = field(default_factory=list)
     object_shares: list[float] = field(default_factory=list)  # each object's side over its image's longer one
+    objects_an_image: list[int] = field(default_factory=list)
+    object_sides: list[float] = field(default_factory=list)  # in the image's own pixels
     has_run_length_masks: bool = False
 
 
@@ -54,7 +67,9 @@ class Description:
     classes: Classes = ()
     summaries: list[Summary] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    orientations: Orientations = field(default_factory=Orientations)
+    faults: list[str] = field(default_factory=list)  # each would make a score meaningless
+    survey: Survey = field(default_factory=Survey)
+    reading: Reading = field(default_factory=Reading)
     category_ids: tuple[int, ...] = ()  # the user's own, for each class
     left_out: Classes = ()  # in the data, and deliberately not among the classes
     codes: tuple[Code | None, ...] = ()  # for each class; None where this data lacks it
@@ -67,13 +82,25 @@ class Description:
             for summary in self.summaries
             if summary.split.part == "val"
         ]
-        return list(dict.fromkeys([*held_out, *self.notes, *self.orientations.notes()]))
+        of_finding = [note for summary in self.summaries for note in summary.split.notes]
+        return list(
+            dict.fromkeys([*of_finding, *held_out, *self.notes, *self.survey.notes(self.reading.bands)])
+        )
 
 
 def unknown_class(place: Path, name: str, classes: Classes) -> UserError:
     return UserError(
         f"{place} has the class {name!r}, but the model is for other classes: {first_few(classes, 5)}."
         f"{suggestion(name, classes)} Classes are matched by name."
+    )
+
+
+def counted(what: str, names: Sequence[str]) -> list[str]:
+    """A note, if there are any. `what` has {} for their number."""
+    return (
+        [f"{what.replace('{}', f'{len(names):,}', 1)}: {first_few(list(dict.fromkeys(names)))}."]
+        if names
+        else []
     )
 
 

@@ -1,94 +1,175 @@
-"""Find, measure and read images."""
+"""Find images, and read what their headers say."""
 
-import warnings
+import base64
+import io
+import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 from PIL import ExifTags, Image
 
 from mmmeta.errors import UserError, first_few
 
 MAX_PIXELS = 150_000_000
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")  # also written
+READ_SUFFIXES = (*SUFFIXES, ".avif", ".gif", ".jp2", ".pgm", ".ppm")
+UNREAD_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".psd", ".exr")
 
 Size = tuple[int, int]  # width, height
+Place = Path | str
 
 
-def is_visible(path: Path) -> bool:
+class Header(NamedTuple):
+    size: Size  # as stored
+    format: str
+    orientation: int = 1  # EXIF's tag
+    is_deep: bool = False  # more than 8 bits
+    bands: int = 3  # counted only in TIFF, where a fourth is seldom mere transparency
+    pages: int = 1
+
+    @property
+    def turned(self) -> Size | None:
+        """The size after the tag's turn or flip, if it asks for one."""
+        return {2: self.size, 3: self.size, 4: self.size}.get(
+            self.orientation, self.size[::-1] if 5 <= self.orientation <= 8 else None
+        )
+
+
+def is_visible(name: str) -> bool:
     """Archivers and file managers leave their own files beside the user's."""
-    return not any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    return not name.startswith((".", "__MACOSX"))
+
+
+def walk_files(folder: Place, suffixes: tuple[str, ...], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """In sorted order, at every depth, and through links unless they lead in a circle."""
+    if (real := os.path.realpath(folder)) in above or not os.path.isdir(real):
+        return
+    with os.scandir(folder) as found:
+        entries = sorted((entry for entry in found if is_visible(entry.name)), key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.is_dir():
+            yield from walk_files(entry.path, suffixes, (*above, real))
+        elif entry.name.lower().endswith(suffixes):
+            yield entry.path
 
 
 def find_images(folder: Path) -> list[Path]:
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
-    return sorted(path for path in found if is_visible(path.relative_to(folder)) and not path.is_dir())
+    return list(map(Path, walk_files(folder, READ_SUFFIXES)))
+
+
+def unread_note(folder: Path) -> list[str]:
+    names = list(map(os.path.basename, walk_files(folder, UNREAD_SUFFIXES)))
+    note = (
+        f"Left out {len(names):,} images of kinds that are not read: {first_few(names)}. Convert them to "
+        "JPEG or PNG."
+    )
+    return [note] if names else []
+
+
+def content_of(path: Place) -> Any:
+    """The path, or for a labelme file the image inside it."""
+    if not str(path).lower().endswith(".json"):
+        return path
+    return io.BytesIO(base64.b64decode(json.loads(Path(path).read_bytes())["imageData"]))
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
-    """Only the header is read, so an image past the limit is refused at once."""
-    too_large = UserError(
-        f"{path} has more than {MAX_PIXELS:,} pixels, which is the limit. Cut it into tiles."
-    )
+def refusing_damage(path: Place) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            with Image.open(path) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise too_large
-                yield image
+        yield
+    except (UserError, MemoryError):
+        raise
     except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, SyntaxError) as error:
+        raise too_large(path) from None
+    except Exception as error:  # each decoder has its own errors
         reason = getattr(error, "strerror", None) or "it is cut off, damaged or another kind of file"
         raise UserError(f"cannot read the image {path}: {reason}.") from error
 
 
-def read_image(path: Path, as_stored: bool = False) -> np.ndarray:
-    """H x W x 3 BGR, as the hosts decode it: turned by its EXIF tag unless `as_stored`."""
-    import cv2
-
-    with opened(path):
-        flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if as_stored else 0)
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-        if pixels is None:
-            raise OSError
-    return pixels
+def too_large(path: Place) -> UserError:
+    return UserError(f"{path} has more than {MAX_PIXELS:,} pixels, which is the limit. Cut it into tiles.")
 
 
-def read_labelled(path: Path, size: Size, as_stored: bool) -> np.ndarray:
-    """The way up that has the labels' `size`. `as_stored` decides where both have."""
-    pixels = read_image(path, as_stored)
-    return pixels if pixels.shape[1::-1] == size else read_image(path, not as_stored)
+@contextmanager
+def opened(path: Place) -> Iterator[Image.Image]:
+    """Only the header is read, so an image past the limit is refused at once."""
+    with refusing_damage(path), Image.open(content_of(path)) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise too_large(path)
+        yield image
 
 
-def sizes(path: Path) -> tuple[Size, Size | None]:
-    """As stored, and after the EXIF tag's turn or flip if it asks for one."""
+def header(path: Place) -> Header:
+    if str(path).lower().endswith((".tif", ".tiff")) and (found := _tiff_header(path)):
+        return found
     with opened(path) as image:
-        exif = Image.Exif()
-        exif.load(image.info.get("exif", b""))  # `getexif` would decode a whole PNG
-        tag = exif.get(ExifTags.Base.Orientation)
-        return image.size, image.size if tag in (2, 3, 4) else image.size[::-1] if tag in (
-            5,
-            6,
-            7,
-            8,
-        ) else None
+        is_deep = image.mode[0] in "IF" or any(
+            ";16B" in str(tile[3]) for tile in getattr(image, "tile", [])[:1]
+        )
+        return Header(image.size, image.format or "", orientation_in(image.info.get("exif")), is_deep)
+
+
+def orientation_in(exif: bytes | None) -> int:
+    """A block that cannot be parsed asks for no turn."""
+    if not exif:
+        return 1
+    try:
+        (tags := Image.Exif()).load(exif)  # `getexif` would decode a whole PNG
+        return int(tags.get(ExifTags.Base.Orientation, 1))
+    except Exception:
+        return 1
+
+
+def _tiff_header(path: Place) -> Header | None:
+    """Pillow knows few of TIFF's number types and band counts. None for what is left to it."""
+    import tifffile
+
+    with refusing_damage(path), open(path, "rb") as file:
+        if file.read(2) not in (b"II", b"MM"):
+            return None
+        file.seek(0)
+        with tifffile.TiffFile(file) as tiff:
+            page: Any = tiff.pages[0]
+            if page.imagewidth * page.imagelength > MAX_PIXELS:
+                raise too_large(path)
+            is_plain = page.photometric in (1, 2) and page.bitspersample >= 8  # grey or RGB numbers
+            size, tag = (page.imagewidth, page.imagelength), int(page.tags.valueof("Orientation", 1))
+            return Header(
+                size if is_plain or tag < 5 else size[::-1],  # Pillow turns the others as it decodes them
+                "bands" if is_plain else "TIFF",
+                tag if is_plain else 1,
+                page.dtype.char not in "B?",
+                page.samplesperpixel if is_plain else 3,
+                sum(not other.aspage().is_reduced for other in tiff.pages),
+            )
 
 
 @dataclass
-class Orientations:
-    """Which way up photos were labelled. Some tools obey the EXIF tag and some do not."""
+class Survey:
+    """What the headers of a data set's images say. Some tools obey the EXIF tag and some do not."""
 
     upright: int = 0
     stored: int = 0
     unclear: list[str] = field(default_factory=list)
+    deep: list[Path] = field(default_factory=list)
+    paged: list[str] = field(default_factory=list)
+    bands: dict[int, list[str]] = field(default_factory=dict)  # those with other than 1 or 3
 
-    def check(self, path: Path, labelled: Size, labels: Path) -> None:
-        stored, turned = sizes(path)
+    def add(self, path: Path, found: Header) -> None:
+        if found.is_deep:
+            self.deep.append(path)
+        if found.pages > 1:
+            self.paged.append(path.name)
+        if found.bands not in (1, 3):
+            self.bands.setdefault(found.bands, []).append(path.name)
+
+    def check(self, path: Path, labelled: Size, labels: Path, found: Header | None = None) -> None:
+        self.add(path, found := found or header(path))
+        stored, turned = found.size, found.turned
         if labelled not in (stored, turned):
             raise UserError(
                 f"{labels} is for an image of {labelled[0]} x {labelled[1]}, but {path} is "
@@ -104,11 +185,22 @@ class Orientations:
     def as_stored(self) -> bool:
         return self.stored > self.upright
 
-    def notes(self) -> list[str]:
-        if not self.unclear:
-            return []
-        choice = "ignoring the tag, as for the other photos" if self.as_stored else "obeying the tag"
-        return [
-            f"Sizes cannot tell whether {first_few(self.unclear)} were labelled before or after their EXIF "
-            f"rotation; {choice}. Check with `mmmeta inspect`."
+    def notes(self, bands_used: int) -> list[str]:
+        notes = [
+            f"{len(names):,} images have {bands} bands, of which the model takes {bands_used}: "
+            f"{first_few(names)}. "
+            f"For all of them, add --cfg-options model.backbone.in_channels={bands}."
+            for bands, names in self.bands.items()
+            if bands != bands_used
         ]
+        if self.paged:
+            notes.append(
+                f"Only the first page is read of {len(self.paged):,} TIFF files: {first_few(self.paged)}."
+            )
+        if self.unclear:
+            choice = "ignoring the tag, as for the other photos" if self.as_stored else "obeying the tag"
+            notes.append(
+                f"Sizes cannot tell whether {first_few(self.unclear)} were labelled before or after their "
+                f"EXIF rotation; {choice}. Check with `mmmeta inspect`."
+            )
+        return notes

@@ -1,25 +1,80 @@
 """What the formats share in finding their files: the names of splits and of folders."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from mmmeta.data.description import Split
-from mmmeta.data.images import SUFFIXES, is_visible
+from mmmeta.data.images import READ_SUFFIXES, is_visible, walk_files
 from mmmeta.errors import UserError, first_few
 
 _SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
 IMAGE_FOLDERS = ("images", "jpegimages", "img_dir", "imgs", "data")
 
-Found = tuple[Path, Path]  # images, labels
+_GLANCE_FILES, _GLANCE_FOLDERS = 500, 30
+
+Found = tuple[Path, Path] | tuple[Path, Path, str]  # images, labels, and perhaps a subset of those
 
 
-def train_and_val(found: Mapping[str | None, Found]) -> list[Split]:
+def named_splits(found: Mapping[str | None, Found], notes: Iterable[str] = ()) -> list[Split]:
+    """A train and a val split and perhaps a test split, or none. The key None is a set with no name."""
     train, val = found.get("train") or found.get(None), found.get("val") or found.get("test")
-    if train and val:
-        return [Split("train", *train), Split("val", *val)]
-    only = train or val
-    return [Split(part, *only, part) for part in ("train", "val")] if only else []
+    said = list(notes)
+    if "train" in found and None in found:
+        said.append(f"Left out the labels that belong to no split, in {found[None][1]}.")
+    parts = {"train": train, "val": val, "test": found.get("test") if "val" in found else None}
+    is_shared = not (train and val)
+    if is_shared:
+        parts |= dict.fromkeys(("train", "val"), train or val)
+    return [
+        Split(
+            name,
+            *places[:2],
+            name if is_shared and name != "test" else None,
+            f":{places[-1]}" if isinstance(places[-1], str) else None,
+            tuple(said),
+        )
+        for name, places in parts.items()
+        if places
+    ]
+
+
+def whole_split_name(name: str) -> str | None:
+    """Whole names only: a class may be called "bullet train"."""
+    return next(
+        (split for split, names in _SPLIT_WORDS.items() if re.fullmatch(rf"({names})\d*", name.lower())), None
+    )
+
+
+def split_on_the_way(path: str, root: Path) -> str | None:
+    folders = os.path.relpath(path, root).split(os.sep)[:-1]
+    return next(filter(None, map(whole_split_name, folders)), None)
+
+
+def glance(folder: Path, suffix: str, depth: int = 2) -> Iterator[Path]:
+    """Some of the files near the top, to tell a format by without walking a million images."""
+    with os.scandir(folder) as found:
+        seen = [entry for entry in islice(found, _GLANCE_FILES) if is_visible(entry.name)]
+    yield from sorted(
+        Path(entry.path) for entry in seen if entry.name.lower().endswith(suffix) and entry.is_file()
+    )
+    for entry in [entry for entry in seen if entry.is_dir()][: _GLANCE_FOLDERS if depth else 0]:
+        yield from glance(Path(entry.path), suffix, depth - 1)
+
+
+def start_of(path: Path | str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(4096)
+
+
+def read_text(path: Path | str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except (OSError, UnicodeDecodeError) as error:
+        raise UserError(f"cannot read {path}: {error}. Save it as UTF-8.") from error
 
 
 def split_named(name: str) -> str | None:
@@ -28,7 +83,7 @@ def split_named(name: str) -> str | None:
 
 
 def entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if is_visible(Path(path.name)))
+    return sorted(path for path in folder.iterdir() if is_visible(path.name))
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -36,13 +91,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def split_folders(folder: Path) -> dict[str, Path]:
-    """Whole names only: a class may be called "bullet train"."""
-    named = [
-        (split, path)
-        for path in subfolders(folder)
-        for split, names in _SPLIT_WORDS.items()
-        if re.fullmatch(rf"({names})\d*", path.name.lower())
-    ]
+    named = [(split, path) for path in subfolders(folder) if (split := whole_split_name(path.name))]
     if len(dict(named)) < len(named):
         raise UserError(
             f"{folder} has two folders for one split: {first_few([path.name for _, path in named], 6)}."
@@ -56,4 +105,4 @@ def folders_named(folder: Path, names: Iterable[str]) -> list[Path]:
 
 
 def has_images(folder: Path) -> bool:
-    return any(path.suffix.lower() in SUFFIXES for path in folder.rglob("*"))
+    return any(walk_files(folder, READ_SUFFIXES))

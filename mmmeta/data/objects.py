@@ -10,8 +10,10 @@ from mmmeta.data.description import (
     Description,
     Split,
     Summary,
+    counted,
     unknown_class,
 )
+from mmmeta.data.object_checks import check_objects
 from mmmeta.data.records import Coco
 from mmmeta.errors import UserError, first_few, suggestion
 
@@ -34,14 +36,14 @@ def describe_objects(
     placeholders: set[str] = set()
     for split in splits:
         coco = list_objects(split)
-        found.notes += [
-            f"Dropped {count:,} annotations of {split.labels} that {why}."
-            for why, count in coco["dropped"].items()
-        ]
+        found.notes += coco["notes"]
         found.summaries.append(_summarise(split, coco, split.name in needs_masks, found))
         if split.name == splits[0].name:
             ids = _category_ids(coco) | ids
             placeholders |= _placeholders(coco)
+        else:  # with no list of classes, one may first occur here
+            for name in (name for name in coco.get("unlisted", ()) if name not in ids):
+                ids[name] = max(ids.values(), default=0) + 1
     used = sum((summary.counts for summary in found.summaries), Counter[str]())
     if classes and left_out is None:
         if unknown := [name for name in classes if name not in ids]:
@@ -52,6 +54,10 @@ def describe_objects(
     found.category_ids = tuple(ids.get(name, -1) for name in found.classes)
     for summary in found.summaries:
         _require_known(summary, found)
+    if splits[0].name == "train":
+        taught = sum((item.counts for item in found.summaries if item.split.name == "train"), Counter[str]())
+        untaught = [name for name in found.classes if used[name] and not taught[name]]
+        found.notes += counted("{} classes have no object to train on", untaught)
     if count := sum(used[name] for name in found.left_out):
         found.notes.append(f"Dropped {count:,} annotations of other classes: {first_few(found.left_out)}.")
     return found
@@ -59,6 +65,8 @@ def describe_objects(
 
 def list_objects(split: Split) -> Coco:
     coco = formats.read(split, OBJECTS)
+    if split.part is None:
+        return coco
     images = split.select(coco["images"], lambda image: image["own_name"])
     chosen = {image["id"] for image in images}
     return coco | {
@@ -99,40 +107,28 @@ def _placeholders(coco: Coco) -> set[str]:
 
 def _summarise(split: Split, coco: Coco, needs_masks: bool, found: Description) -> Summary:
     images, annotations, file = coco["images"], coco["annotations"], split.labels
-    if not images or not coco["categories"]:
+    if not images or not (coco["categories"] or "unlisted" in coco):
         raise UserError(f"{file} lists no images or no categories.")
     sizes = {image["id"]: (image["width"], image["height"]) for image in images}
     files = [split.images / image["file_name"] for image in images]
-    for path, size in zip(files, sizes.values(), strict=True):
-        found.orientations.check(path, size, file)
-    if needs_masks and (bare := sum(not item["segmentation"] for item in annotations)):
-        raise UserError(
-            f"{file} has no masks for {bare} of its {len(annotations)} objects, and this model needs them. "
-            "For boxes alone, use a RetinaNet config."
-        )
+    for path, image in zip(files, images, strict=True):
+        found.survey.check(path, sizes[image["id"]], file, image.get("header"))
+    check_objects(split, coco, needs_masks, found)
     objects = [item for item in annotations if not item["iscrowd"]]
-    if not objects and (annotations or split.name == "train"):
-        cause = "marks every object as iscrowd, which means: ignore it" if annotations else "has no objects"
-        raise UserError(f"{file} {cause}. There is nothing to learn from or to score.")
-    if objects and all(max(item["bbox"]) <= 1 for item in objects):
-        raise UserError(
-            f"{file} gives boxes as fractions, such as {objects[0]['bbox']}; COCO's are in pixels."
-        )
-    if split.name == "train":
-        thin = sum(min(item["bbox"][2:]) < 1 for item in objects)
-        ignored = {"crowd regions": len(annotations) - len(objects), "boxes thinner than a pixel": thin}
-        found.notes += [
-            f"Training ignores {count:,} {what} in {file}." for what, count in ignored.items() if count
-        ]
+    on_each = Counter(item["image_id"] for item in objects)
     names = {category["id"]: category["name"] for category in coco["categories"]}
-    shares = [(item["bbox"][2] * item["bbox"][3]) ** 0.5 / max(sizes[item["image_id"]]) for item in objects]
+    sides = [(item["bbox"][2] * item["bbox"][3]) ** 0.5 for item in objects]
     return Summary(
         split,
         files,
         Counter(names[item["category_id"]] for item in annotations),
         list(sizes.values()),
-        shares,
-        any(isinstance(item["segmentation"], dict) for item in objects),
+        object_shares=[
+            side / max(sizes[item["image_id"]]) for side, item in zip(sides, objects, strict=True)
+        ],
+        objects_an_image=[on_each[image["id"]] for image in images],
+        object_sides=sides,
+        has_run_length_masks=any(isinstance(item["segmentation"], dict) for item in objects),
     )
 
 

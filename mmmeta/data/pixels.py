@@ -1,24 +1,28 @@
 """Data sets with a class for each pixel."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mmmeta.data import formats
 from mmmeta.data.class_lists import ClassList
 from mmmeta.data.description import (
+    OBJECTS,
     PIXELS,
     Classes,
     Code,
     Description,
     Split,
     Summary,
+    counted,
     unknown_class,
 )
-from mmmeta.data.images import opened
-from mmmeta.errors import UserError
+from mmmeta.data.images import opened, unread_note
+from mmmeta.data.outlines import Outlines, list_outlines
+from mmmeta.errors import UserError, first_few
 
 IGNORED = 255
 
@@ -33,17 +37,25 @@ def ade20k_classes() -> ClassList:
     """Its label 0 is no class."""
     from mmseg.utils import get_classes
 
-    return {name: value + 1 for value, name in enumerate(get_classes("ade"))}
+    return ClassList((name, value + 1) for value, name in enumerate(get_classes("ade")))
 
 
-def list_pairs(split: Split) -> list[tuple[Path, Path]]:
-    """Each image with its label map."""
+def has_outlines(split: Split) -> bool:
+    return formats.format_of(split, PIXELS).labels == OBJECTS
+
+
+def list_pairs(split: Split) -> list[tuple[Path, Any]]:
+    """Each image with its label map, or with its `Outlines`."""
+    if has_outlines(split):
+        return list_outlines(split)
     return split.select(formats.read(split, PIXELS), lambda pair: pair[0].name)
 
 
-def read_labels(path: Path, codes: Sequence[Code | None]) -> np.ndarray:
+def read_labels(source: Path | Outlines, codes: Sequence[Code | None]) -> np.ndarray:
     """The class of each pixel, by its place in `codes`. What is not among them is ignored."""
-    found = _read_codes(path, _in_colour(codes))
+    if isinstance(source, Outlines):
+        return source.draw(codes)
+    found = _read_codes(source, _in_colour(codes))[0]
     labels = np.full(found.shape, IGNORED, np.uint8)
     for label, code in enumerate(codes):
         if code is not None:
@@ -52,27 +64,48 @@ def read_labels(path: Path, codes: Sequence[Code | None]) -> np.ndarray:
 
 
 def describe_pixels(
-    splits: Sequence[Split], listed: ClassList | None, classes: Classes = (), ignored: int = IGNORED
+    splits: Sequence[Split], listed: Mapping[str, Code] | None, classes: Classes = (), ignored: int = IGNORED
 ) -> Description:
     """`listed` says what the maps' values mean. `classes`, if given, are a trained model's."""
     found, colour = Description(), _in_colour(list((listed or {}).values()))
     first_seen: dict[int, Path] = {}
     pixels: list[Counter[int]] = []
+    in_each: dict[Path, set[int]] = {}
+    colours: dict[int, tuple[list[int], Path]] = {}
     for split in splits:
         pairs, sizes = list_pairs(split), []
         pixels.append(Counter())
+        found.notes += unread_note(split.images)
         for image, label_map in pairs:
-            values = _read_codes(label_map, colour)
+            values, palette = _read_codes(label_map, colour)
             sizes.append((values.shape[1], values.shape[0]))
-            found.orientations.check(image, sizes[-1], label_map)
-            for value, count in zip(
-                *(array.tolist() for array in np.unique(values, return_counts=True)), strict=True
-            ):
-                pixels[-1][value] += count
+            found.survey.check(image, sizes[-1], label_map)
+            present, counts = (array.tolist() for array in np.unique(values, return_counts=True))
+            pixels[-1].update(dict(zip(present, counts, strict=True)))
+            in_each[label_map] = set(present)
+            for value in present:
                 first_seen.setdefault(value, label_map)
+                if tint := palette[3 * value : 3 * value + 3]:
+                    _require_one_colour(
+                        value, (tint, label_map), colours.setdefault(value, (tint, label_map))
+                    )
         found.summaries.append(Summary(split, [image for image, _ in pairs], Counter(), sizes))
 
-    listed = _meaning(listed, first_seen, found) if not colour else listed or {}
+    if not colour:
+        _require_one_foreground(in_each, listed)
+        if splits[0].format == "segnet" and (void := max(first_seen)) == (
+            len(listed) if listed else max(void, 2)
+        ):
+            ignored = void
+            found.notes.append(
+                f"The value {void} is void, as the highest is in SegNet's label maps, and is ignored."
+            )
+        listed = _meaning(
+            listed,
+            {value: path for value, path in first_seen.items() if value != ignored or value == IGNORED},
+            found,
+        )
+    listed = listed or {}
     names = {_packed(code): name for name, code in listed.items()}
     for value, path in first_seen.items():
         if value not in names and (colour or value not in (IGNORED, ignored)):
@@ -83,14 +116,51 @@ def describe_pixels(
             )
         if classes and value in names and names[value] not in classes:
             raise unknown_class(path, names[value], classes)
-    for summary, counts in zip(found.summaries, pixels, strict=True):
-        summary.counts.update({names[value]: count for value, count in counts.items() if value in names})
+    for summary, own in zip(found.summaries, pixels, strict=True):
+        summary.counts.update({names[value]: count for value, count in own.items() if value in names})
+        if not summary.counts:
+            raise UserError(f"every pixel in {summary.split.labels} is {IGNORED}, which means: ignore it.")
+    blank = [path.name for path, values in in_each.items() if not values & names.keys()]
+    found.notes += counted("Every pixel is ignored in {} label maps", blank)
     found.classes = classes or tuple(listed)
     found.codes = tuple(listed.get(name) for name in found.classes)
     return found
 
 
-def _meaning(listed: ClassList | None, seen: dict[int, Path], found: Description) -> ClassList:
+def _require_one_colour(value: int, here: tuple[list[int], Path], earlier: tuple[list[int], Path]) -> None:
+    if here[0] != earlier[0]:
+        raise UserError(
+            f"the palettes differ: the value {value} is the colour {tuple(earlier[0])} in {earlier[1]}, and "
+            f"{tuple(here[0])} in {here[1]}. If the colours are the classes: {_HOW_TO_STATE.lower()} "
+            f"road:{','.join(map(str, here[0]))}. If the values are, save the maps as grey."
+        )
+
+
+def _require_one_foreground(in_each: Mapping[Path, set[int]], listed: Mapping[str, Code] | None) -> None:
+    if set().union(*in_each.values()) - {0} != {1, IGNORED} or IGNORED in (listed or {}).values():
+        return
+    ones, whites = (
+        [path.name for path, values in in_each.items() if mark in values] for mark in (1, IGNORED)
+    )
+    if not any({1, IGNORED} <= values for values in in_each.values()) and any(
+        values == {0, IGNORED} for values in in_each.values()
+    ):
+        raise UserError(
+            f"the foreground is 1 in {len(ones)} label maps ({first_few(ones)}), and 255, which then "
+            "means ignore, "
+            f"in {len(whites)} ({first_few(whites)}). Save them all in one way."
+        )
+
+
+def _meaning(
+    listed: Mapping[str, Code] | None, seen: dict[int, Path], found: Description
+) -> Mapping[str, Code]:
+    if (
+        (as_names := getattr(listed, "as_names", None))
+        and listed
+        and seen.keys() - {IGNORED, *listed.values()}
+    ):
+        listed = as_names if seen.keys() <= {IGNORED, *as_names.values()} else listed
     if seen.keys() == {0, IGNORED} and IGNORED not in (listed or {}).values():
         if listed is None or list(listed.values()) != [0, 1]:
             raise UserError(
@@ -111,24 +181,28 @@ def _meaning(listed: ClassList | None, seen: dict[int, Path], found: Description
     return {str(value): value for value in range(highest + 1)}
 
 
-def _read_codes(path: Path, colour: bool) -> np.ndarray:
+def _read_codes(path: Path, colour: bool) -> tuple[np.ndarray, list[int]]:
+    """With the palette that the values index, if there is one."""
     with opened(path) as image:
         if not colour and len(image.getbands()) == 1:
-            return np.asarray(image.convert("L") if image.mode == "1" else image)
+            return np.asarray(image.convert("L") if image.mode == "1" else image), image.getpalette() or []
         rgb = np.asarray(image.convert("RGB")).astype(np.int32)
+        alpha = np.asarray(image.getchannel("A")) if "A" in image.getbands() else None
     if colour:
-        return rgb[..., 0] << 16 | rgb[..., 1] << 8 | rgb[..., 2]
+        return rgb[..., 0] << 16 | rgb[..., 1] << 8 | rgb[..., 2], []
+    if alpha is not None and alpha.min() < 255 and (rgb == rgb[0, 0]).all():  # the mask is the transparency
+        return alpha, []
     if len(coloured := rgb[(rgb != rgb[..., :1]).any(2)]):
         example = ",".join(map(str, coloured[0]))
         raise UserError(
             f"{path} is a colour (RGB) image, not a map of values. {_HOW_TO_STATE} road:{example}."
         )
-    return rgb[..., 0]
+    return rgb[..., 0], []
 
 
 def _in_colour(codes: Sequence[Code | None]) -> bool:
     return any(isinstance(code, tuple | list) for code in codes)
 
 
-def _packed(code: Code) -> int:
+def _packed(code: Any) -> int:
     return code if isinstance(code, int) else code[0] << 16 | code[1] << 8 | code[2]

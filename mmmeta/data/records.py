@@ -9,8 +9,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
 
-from mmmeta.data.description import Split, clean_name
-from mmmeta.data.images import sizes
+from mmmeta.data.description import Split, clean_name, counted
+from mmmeta.data.images import header
 from mmmeta.errors import UserError, first_few
 
 Coco = dict[str, Any]
@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 
 def checked_records(split: Split, coco: Coco, with_images: bool = True) -> Coco:
-    """`coco` in order, however it was saved. Its `dropped` counts the annotations left out, by reason.
+    """`coco` in order, however it was saved. Its `notes` say what was left out or changed.
 
     Each `file_name` becomes the path of a file that exists, relative to the split's images.
     """
@@ -35,26 +35,62 @@ def checked_records(split: Split, coco: Coco, with_images: bool = True) -> Coco:
         "category_id": _unique_ids(path, categories, "categories"),
     }
     for image in images:  # it decides the held-out fifth
+        image.pop("header", None)
         image["own_name"] = PureWindowsPath(image["file_name"]).name
     if with_images:
         _locate(split, images)
     for image in images:
         _set_size(split, image)
 
-    by_id, kept, dropped = {image["id"]: image for image in images}, [], Counter[str]()
+    by_id, kept, changes = {image["id"]: image for image in images}, [], dict[str, list[str]]()
     for index, annotation in enumerate(annotations):
         try:
             if unknown := [key for key, ids in known.items() if annotation[key] not in ids]:
                 raise ValueError(f"the {unknown[0]} {annotation[unknown[0]]!r}, which the file does not list")
-            if reason := _clean(annotation, by_id[annotation["image_id"]]):
-                dropped[reason] += 1
+            image = by_id[annotation["image_id"]]
+            if not tidy(annotation, image, changes):
                 continue
         except ValueError as error:
             raise UserError(f"{path}: annotations[{index}] has {error}.") from error
         annotation["id"] = index + 1  # pycocotools scores a match with id 0 as a miss
         kept.append(annotation)
     categories.sort(key=lambda category: category["id"])
-    return {"info": {}, "images": images, "categories": categories, "annotations": kept, "dropped": dropped}
+    return {
+        "info": {},
+        "images": images,
+        "categories": categories,
+        "annotations": kept,
+        "notes": notes_of(changes),
+    }
+
+
+def notes_of(changes: dict[str, list[str]]) -> list[str]:
+    return [note for what, names in changes.items() for note in counted(what, names)]
+
+
+def tidy(annotation: Record, image: Record, changes: dict[str, list[str]]) -> bool:
+    """Put one annotation in order, and say whether it stays. A ValueError names what it wrongly has."""
+    attributes = annotation.get("attributes")
+    if angle := isinstance(attributes, dict) and attributes.get("rotation"):
+        _turn(annotation, angle)
+        changes.setdefault("Read {} rotated rectangles as the boxes around them, in", []).append(
+            image["own_name"]
+        )
+    if reason := _clean(annotation, image):
+        changes.setdefault(f"Dropped {{}} annotations that {reason}, in", []).append(image["own_name"])
+    return not reason
+
+
+def _turn(annotation: Record, degrees: Any) -> None:
+    """CVAT states the rectangle before its turn, which is clockwise about its centre."""
+    try:
+        (x, y, w, h), angle = map(float, annotation["bbox"]), math.radians(float(degrees))
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(f"the rotation {degrees!r} without a valid box") from None
+    cos, sin, corners = math.cos(angle), math.sin(angle), []
+    for across, down in ((-w / 2, -h / 2), (w / 2, -h / 2), (w / 2, h / 2), (-w / 2, h / 2)):
+        corners += [x + w / 2 + across * cos - down * sin, y + h / 2 + across * sin + down * cos]
+    annotation["bbox"] = measure([corners])[0]
 
 
 def _whole(value: Any) -> int:
@@ -105,7 +141,7 @@ def _locate(split: Split, images: list[Record]) -> None:
     missing, owners = [], dict[str, str]()
     for image in images:
         name = image["file_name"].replace("\\", "/")
-        if (found := _find(split.images, name)) is None:
+        if (found := _find(split.images, name) or _beside_the_labels(split, name)) is None:
             missing.append(name)
         elif owners.setdefault(found, name) != name:
             raise UserError(
@@ -130,10 +166,18 @@ def _find(folder: Path, name: str) -> str | None:
     return None
 
 
+def _beside_the_labels(split: Split, name: str) -> str | None:
+    """Some of a split's images may lie beside its file, and some in the `images` there."""
+    for folder in (split.labels.parent, split.labels.parent / "images"):
+        if (path := folder / name.rpartition("/")[2]).is_file():
+            return os.path.relpath(path, split.images)
+    return None
+
+
 def _set_size(split: Split, image: Record) -> None:
     if not (image.get("width") and image.get("height")):
-        stored, turned = sizes(split.images / image["file_name"])
-        image["width"], image["height"] = turned or stored
+        image["header"] = found = header(split.images / image["file_name"])
+        image["width"], image["height"] = found.turned or found.size
     try:
         image["width"], image["height"] = _whole(image["width"]), _whole(image["height"])
     except (TypeError, ValueError) as error:
@@ -141,11 +185,11 @@ def _set_size(split: Split, image: Record) -> None:
 
 
 def _clean(annotation: Record, image: Record) -> str | None:
-    """Put one annotation in order, or say why it is dropped. A ValueError names what it wrongly has."""
+    """Why it is dropped, if it is."""
     mask = annotation["segmentation"] = _mask(annotation.get("segmentation"), image)
     if not annotation.get("bbox") and not mask:
         return "have neither a box nor a mask"
-    box = annotation.get("bbox") or _measure(mask)[0]
+    box = annotation.get("bbox") or measure(mask)[0]
     try:
         x, y, w, h = map(float, box if isinstance(box, list) else ())
         if not math.isfinite(x + y + w * h):
@@ -153,6 +197,8 @@ def _clean(annotation: Record, image: Record) -> str | None:
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"the bbox {box}; expected [x, y, w, h]") from None
     x, y, w, h = min(x, x + w), min(y, y + h), abs(w), abs(h)  # a box dragged backwards
+    if (w == 0 or h == 0) and mask:
+        x, y, w, h = measure(mask)[0]
     if w == 0 or h == 0:
         return "have a box of no size"
     if x >= image["width"] or y >= image["height"] or x + w <= 0 or y + h <= 0:
@@ -160,7 +206,7 @@ def _clean(annotation: Record, image: Record) -> str | None:
     annotation["bbox"] = [x, y, w, h]
     annotation["iscrowd"] = int(annotation.get("iscrowd") in (1, "1", "true", "True"))
     if not isinstance(area := annotation.get("area"), int | float) or not 0 < area < math.inf:
-        annotation["area"] = (mask and _measure(mask)[1]) or w * h
+        annotation["area"] = (mask and measure(mask)[1]) or w * h
     return None
 
 
@@ -183,7 +229,7 @@ def _mask(mask: Any, image: Record) -> Any:
     return [polygon for polygon in polygons if len(polygon) >= 6]
 
 
-def _measure(mask: Any) -> tuple[list[float], float]:
+def measure(mask: Any) -> tuple[list[float], float]:
     """A mask's box and area."""
     if isinstance(mask, dict):
         from pycocotools import mask as rle

@@ -5,12 +5,17 @@ from mmpretrain.datasets import BaseDataset
 
 from mmmeta.data.classes import list_examples
 from mmmeta.data.description import Split
+from mmmeta.hosts.images import with_our_loader
 
 
 class ClassFolderDataset(BaseDataset):
-    def __init__(self, part: str | None = None, format: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, pipeline: list[Any], part: Any = None, format: str | None = None, **options: Any
+    ) -> None:
         self.part, self.format = part, format
-        super().__init__(ann_file="", **options)
+        super().__init__(
+            ann_file="", pipeline=with_our_loader(pipeline, False, options.get("metainfo")), **options
+        )
 
     def load_data_list(self) -> list[dict[str, Any]]:
         folder, labels = Path(self.img_prefix), {name: label for label, name in enumerate(self.CLASSES)}

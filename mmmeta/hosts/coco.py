@@ -42,37 +42,48 @@ class CocoDataset(datasets.CocoDataset):
     def __init__(
         self,
         pipeline: list[Any],
-        part: str | None = None,
+        part: Any = None,
         as_stored: bool = False,
         format: str | None = None,
         **options: Any,
     ) -> None:
         self.part, self.as_stored, self.format = part, as_stored, format
         steps = [_quicker(step) for step in pipeline]
-        super().__init__(pipeline=with_our_loader(steps, as_stored), **options)
+        super().__init__(pipeline=with_our_loader(steps, as_stored, options.get("metainfo")), **options)
 
     def COCOAPI(self, path: str) -> _Annotations:
+        """mmdet's name for its reader."""
         split = Split("", Path(self.data_prefix["img"]), Path(path), self.part, self.format)
         return _Annotations(list_objects(split), self.metainfo["classes"])
 
 
 class CocoMetric(evaluation.CocoMetric):
-    """Scores a model that detects nothing as 0, where mmdet reports nothing. Keeps each class's AP."""
+    """Scores a model that detects nothing as 0, where mmdet reports nothing. Keeps each class's AP.
+
+    `max_detections` is how many detections of one class in one image count. COCO counts 100.
+    """
 
     _coco_api: Any
     cat_ids: list[int] | None
     metrics: list[str]
     classwise: bool
+    has_said_cap = False
 
     def __init__(
         self,
         ann_file: str | None = None,
         images: str | None = None,
-        part: str | None = None,
+        part: Any = None,
         format: str | None = None,
+        max_detections: int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
+        caps = list(self.proposal_nums)
+        self.cap = max_detections or (100 if 100 in caps else max(caps))  # without 100, mmdet's mAP is -1
+        self.caps = (
+            caps if self.cap == 100 and 100 in caps else [min(1, self.cap), min(10, self.cap), self.cap]
+        )
         self.split = Split("", Path(images or ""), Path(ann_file), part, format) if ann_file else None
         if self.split:
             self.truth = list_objects(self.split) if images else coco_json.read(self.split, with_images=False)
@@ -97,6 +108,7 @@ class CocoMetric(evaluation.CocoMetric):
             items = self.metric_items or coco_scores.ITEMS
             self.per_class = {f"{task} AP": [0.0] * len(classes) for task in tasks}
             return {f"{task}_{item}": 0.0 for task in tasks if task in ("bbox", "segm") for item in items}
+        self._say_if_capped([prediction for _, prediction in results])
         scores: dict[str, float] = {}
         quick = [task for task in tasks if self._suits_hotcoco(task, results[0][1])]
         for task in quick:
@@ -113,21 +125,30 @@ class CocoMetric(evaluation.CocoMetric):
             self._dump([prediction for _, prediction in results])
         return scores
 
+    def _say_if_capped(self, predictions: list[Any]) -> None:
+        if self._coco_api is None or self.has_said_cap:
+            return
+        objects = [len(self._coco_api.imgToAnns.get(item["img_id"], ())) for item in predictions]
+        if crowded := sum(count > self.cap for count in objects):
+            self.has_said_cap = True
+            note(
+                f"{crowded:,} images have more objects than the cap of {self.cap} detections, up to "
+                f"{max(objects):,}, which lowers the score. --max-detections raises the cap."
+            )
+
     def _suits_hotcoco(self, task: str, prediction: dict[str, Any]) -> bool:
-        caps = list(self.proposal_nums)
+        is_usual = len(self.caps) == 3 and self.caps == sorted(set(self.caps))
         return (
             (task == "bbox" or (task == "segm" and "masks" in prediction))
             and self.split is not None
             and not self.format_only
             and set(self.metric_items or ()) <= set(coco_scores.ITEMS)
-            and len(caps) == 3
-            and caps == sorted(set(caps))
-            and 100 in caps
+            and (is_usual or self.cap != 100)
         )
 
     def _score_quickly(self, task: str, predictions: list[Any]) -> dict[str, float]:
         found = coco_scores.score(
-            self._coco_api.dataset, predictions, task, self.iou_thrs, self.proposal_nums
+            self._coco_api.dataset, predictions, task, self.iou_thrs, self.caps, self.cap
         )
         MMLogger.get_current_instance().info(f"COCO's scores for {task}:\n{found.table}")
         # NumPy's rounding, as in mmdet.

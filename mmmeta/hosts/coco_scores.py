@@ -21,8 +21,9 @@ def score(
     task: str,
     overlaps: Sequence[float],
     caps: Sequence[int],
+    cap: int = 100,
 ) -> Scores:
-    """A category's id in `truth` is its label plus 1. `caps` are three rising limits, one of them 100."""
+    """A category's id in `truth` is its label plus 1. `caps` are three limits; mAP is at `cap`."""
     # In the ids' order, which breaks ties in score. An id may be text.
     numbers = {own: number for number, own in enumerate(sorted(image["id"] for image in truth["images"]), 1)}
     fields = ("id", "category_id", "bbox", "area", "iscrowd", *(["segmentation"] if task == "segm" else []))
@@ -47,7 +48,7 @@ def score(
     # By overlap, recall, class, size and cap.
     precision = np.asarray((evaluation.eval or {})["precision"])
     at = [precision[np.asarray(overlaps) == overlap, :, :, 0, -1] for overlap in (0.5, 0.75)]
-    parts = [precision[..., 0, list(caps).index(100)], *at, *(precision[..., size, -1] for size in (1, 2, 3))]
+    parts = [precision[..., 0, list(caps).index(cap)], *at, *(precision[..., size, -1] for size in (1, 2, 3))]
     return Scores(
         {item: _mean(part, -1.0) for item, part in zip(ITEMS, parts, strict=True)},
         [_mean(precision[:, :, label, 0, -1], np.nan) for label in range(precision.shape[2])],

@@ -22,7 +22,9 @@ class _LoadLabels:
     codes: Sequence[Code | None]
 
     def __call__(self, sample: Sample) -> Sample:
-        sample["gt_seg_map"] = read_labels(Path(sample["seg_map_path"]), self.codes)
+        sample["gt_seg_map"] = read_labels(
+            sample.pop("outlines", None) or Path(sample["seg_map_path"]), self.codes
+        )
         sample["seg_fields"].append("gt_seg_map")
         return sample
 
@@ -32,7 +34,7 @@ class LabelMapDataset(BaseSegDataset):
         self,
         pipeline: list[Any],
         metainfo: dict[str, Any],
-        part: str | None = None,
+        part: Any = None,
         as_stored: bool = False,
         format: str | None = None,
         **options: Any,
@@ -41,14 +43,18 @@ class LabelMapDataset(BaseSegDataset):
         steps = [
             _LoadLabels(metainfo["codes"]) if kind(step) == "LoadAnnotations" else step for step in pipeline
         ]
-        super().__init__(pipeline=with_our_loader(steps, as_stored), metainfo=metainfo, **options)
+        super().__init__(pipeline=with_our_loader(steps, as_stored, metainfo), metainfo=metainfo, **options)
 
     def load_data_list(self) -> list[Sample]:
         folders = [Path(self.data_prefix[key]) for key in ("img_path", "seg_map_path")]
         return [
             {
                 "img_path": str(image),
-                "seg_map_path": str(labels),
+                **(
+                    {"seg_map_path": str(labels)}
+                    if isinstance(labels, Path)
+                    else {"outlines": labels, "width": labels.size[0], "height": labels.size[1]}
+                ),
                 "reduce_zero_label": False,
                 "seg_fields": [],
             }

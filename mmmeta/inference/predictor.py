@@ -1,25 +1,27 @@
 """A trained model, ready for images."""
 
 import os
+import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.dataset import Compose
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DATASETS, MODELS, DefaultScope
-from PIL import Image, ImageOps
 
 from mmmeta.config.class_count import class_count, set_class_count
-from mmmeta.config.flags import Flags, set_evaluation
+from mmmeta.config.detections import head_cap, keep_cap
+from mmmeta.config.flags import Flags, set_evaluation, sets_the_cap
 from mmmeta.config.initial_weights import fetch_weights
+from mmmeta.config.input_bands import bands_of
 from mmmeta.config.opening import open_run
-from mmmeta.data.images import MAX_PIXELS, read_image
-from mmmeta.errors import UserError
+from mmmeta.data.decoding import Reading, Source, read_image
+from mmmeta.errors import SetupWarning, UserError
+from mmmeta.hosts.images import reading_in
 from mmmeta.hosts.nodes import datasets, kind
-from mmmeta.results import SCORE_THRESHOLD, Result
+from mmmeta.results import SCORE_THRESHOLD, Detections, Result
 from mmmeta.runtime.layout import keep_channels_last
 from mmmeta.runtime.machine import fit_to_machine
 from mmmeta.runtime.whole_weights import fit_checkpoint, trained_on
@@ -44,10 +46,14 @@ def trained_config(run: str, checkpoint: str | None, flags: Flags) -> Config:
 class Predictor:
     """`classes` are the names, and `category_ids` the ids that the training data gave them."""
 
-    def __init__(self, cfg: Config, device: str | None = None) -> None:
+    def __init__(self, cfg: Config, device: str | None = None, flags: Flags | None = None) -> None:
         fit_to_machine(cfg)
         trained, dataset = trained_on(fetch_weights(cfg)), datasets(cfg.test_dataloader)[0]
-        self._cfg, self._task = cfg, task_of(cfg)
+        self._cfg, self._task, flags = cfg, task_of(cfg), flags or Flags()
+        stated = flags.range or reading_in(trained).range or reading_in(dataset.get("metainfo") or {}).range
+        self._reading = Reading(bands_of(cfg), stated)
+        if not sets_the_cap(flags):
+            keep_cap(cfg, trained)
         with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
             stock = getattr(DATASETS.get(f"{cfg.get('default_scope')}.{kind(dataset)}"), "METAINFO", {})
             named = trained["classes"] or {**stock, **(dataset.get("metainfo") or {})}.get("classes")
@@ -69,11 +75,11 @@ class Predictor:
 
     def predict(
         self,
-        image: str | os.PathLike[str] | np.ndarray | Image.Image,
+        image: Source,
         score_threshold: float = SCORE_THRESHOLD,
     ) -> Result:
-        """An array is H x W x 3 RGB, or H x W grey, in uint8. The result is in the image's own pixels."""
-        pixels = _bgr(image)
+        """An array is H x W x bands, in RGB order, or H x W grey. The result is in the image's own pixels."""
+        pixels = read_image(image, self._reading)
         shape = pixels.shape[:2]
         for module in self.model.modules():  # the head need not paste masks that would be thrown away
             if "score_thr" in (getattr(module, "test_cfg", None) or {}):
@@ -87,18 +93,12 @@ class Predictor:
             raise UserError(
                 f"a {type(self.model).__name__} gives no boxes, label map or class scores to return."
             )
+        if isinstance(result, Detections) and len(result) == (cap := head_cap(self._cfg)):
+            message = (
+                f"An image reached the cap of {cap} detections, and may hold more. --max-detections "
+                "raises it."
+            )
+            warnings.warn(message, SetupWarning, stacklevel=1)
         return result
 
     __call__ = predict
-
-
-def _bgr(image: str | os.PathLike[str] | np.ndarray | Image.Image) -> np.ndarray:
-    if isinstance(image, Image.Image):
-        image = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
-    if not isinstance(image, np.ndarray):
-        return read_image(Path(image))
-    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
-        raise UserError(f"expected an H x W x 3 RGB array of uint8, not {image.shape} of {image.dtype}.")
-    if not 0 < image.shape[0] * image.shape[1] <= MAX_PIXELS:
-        raise UserError(f"an image must have from 1 to {MAX_PIXELS:,} pixels, not the shape {image.shape}.")
-    return np.ascontiguousarray(np.dstack([image] * 3) if image.ndim == 2 else image[..., ::-1])

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mmmeta.data.images import opened, read_image
+from mmmeta.data.decoding import read_image
+from mmmeta.data.images import opened
 from mmmeta.errors import UserError
 from mmmeta.results import palette
 from mmmeta.saving import Folder

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmmeta.data.images import find_images, read_image
+from mmmeta.data.decoding import Reading, read_image
+from mmmeta.data.images import Survey, find_images, header
 from mmmeta.errors import UserError
 from mmmeta.inference.predictor import Predictor
 from mmmeta.inference.released_output import CLASS_LIST, RECORDS, adopt_released_output
+from mmmeta.log import note
 from mmmeta.saving import Folder
 from mmmeta.tasks.pixels import OVERLAY
 from mmmeta.tasks.task import Task
@@ -97,16 +99,21 @@ def _predict_all(
     score_threshold: float,
     done: Callable[[UserError | None], None],
 ) -> Iterator[dict[str, Any]]:
+    survey, reading, task = Survey(), predictor._reading, predictor._task
     for image_id, (path, name) in enumerate(names.items(), 1):
         try:
-            pixels = read_image(path)[..., ::-1]
+            survey.add(path, header(path))
+            pixels = read_image(path, Reading(range=reading.range))[..., ::-1]
+            bands = pixels if reading.bands == 3 else read_image(path, reading)
         except UserError as error:
             done(error)
             continue
-        result, task = predictor.predict(pixels, score_threshold), predictor._task
+        result = predictor.predict(bands, score_threshold)
         for target, picture in zip(task.picture_names(name), task.pictures(result, pixels), strict=True):
             out.write(target, picture)
         source = {"image_id": image_id, "file_name": name.as_posix(), "path": str(path)}
         for record in task.records(result, predictor.category_ids) if task.records else ():
             yield source | record
         done(None)
+    for line in survey.notes(reading.bands):
+        note(line)

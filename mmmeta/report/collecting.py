@@ -9,7 +9,9 @@ from mmengine.runner import Runner
 from PIL import Image, ImageOps
 
 from mmmeta.config.data_paths import split_of
-from mmmeta.data.images import read_labelled
+from mmmeta.config.detections import score_cap
+from mmmeta.data.decoding import Reading, read_labelled
+from mmmeta.hosts.images import reading_in
 from mmmeta.hosts.nodes import datasets
 from mmmeta.tasks.task import Task
 
@@ -37,6 +39,8 @@ class Collector(Hook):
                 split.labels if split else Path(first.get("data_root") or "", first.get("ann_file") or "")
             )
             self.data = {"labels": str(labels.absolute()), "images": len(self.loop.dataloader.dataset)}
+            self.data |= {"subset": split.subset} if split and split.subset else {}
+            self.data |= {"max_detections": cap} if (cap := score_cap(runner.cfg)) else {}
 
     def _after_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None, mode: str = "train"
@@ -53,7 +57,8 @@ class Collector(Hook):
         if truth is None or found is None or not path.is_file():
             return []
         as_stored = getattr(self.loop.dataloader.dataset, "as_stored", False)
-        pixels = read_labelled(path, tuple(sample.ori_shape[1::-1]), as_stored)[..., ::-1]
+        reading = Reading(range=reading_in(self.loop.evaluator.dataset_meta or {}).range)
+        pixels = read_labelled(path, tuple(sample.ori_shape[1::-1]), as_stored, reading)[..., ::-1]
         pair = {f"truth: {path.name}": truth.draw(pixels, with_scores=False), "predicted": found.draw(pixels)}
         return [(ImageOps.contain(picture, (640, 640)), caption) for caption, picture in pair.items()]
 

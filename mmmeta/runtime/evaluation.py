@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from mmengine.device import get_device
 from mmengine.runner import TestLoop, ValLoop
 from mmengine.runner.amp import autocast
 
-from mmmeta.data.images import sizes
+from mmmeta.data.images import header
 
 LARGEST_BATCH = 8
 
@@ -36,7 +35,7 @@ class ByShapeSampler(DefaultSampler):
         def proportions(index: int) -> tuple[float, int]:
             info = self.dataset.get_data_info(index)  # type: ignore[attr-defined]
             width, height = (
-                (info["width"], info["height"]) if "width" in info else sizes(Path(info["img_path"]))[0]
+                (info["width"], info["height"]) if "width" in info else header(info["img_path"]).size
             )
             return width / height, width
 

@@ -62,8 +62,10 @@ def _fit_processes(cfg: Config) -> None:
     if "device_ids" in (cfg.get("model_wrapper_cfg") or {}) and (alone or not on_cpu):
         cfg.model_wrapper_cfg = None  # format 1 may hold that of a run on several CPUs
     for norm in walk(cfg.model):
-        # It needs several GPUs. torch's own is undone when the model is wrapped.
-        if kind(norm) == "MMSyncBN" and (alone or on_cpu):
+        # Both need several GPUs. MMEngine itself undoes torch's in a single process.
+        if (kind(norm) == "MMSyncBN" and (alone or on_cpu)) or (
+            kind(norm) == "SyncBN" and on_cpu and not alone
+        ):
             norm.type = "BN"
     if on_cpu and not alone:
         for metric in walk([cfg.get("val_evaluator"), cfg.get("test_evaluator")]):

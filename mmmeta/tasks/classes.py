@@ -1,13 +1,14 @@
 """One class for each image."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from mmengine.config import ConfigDict
 
 from mmmeta.data.classes import describe_classes, list_examples
+from mmmeta.data.decoding import Reading, read_image
 from mmmeta.data.description import IMAGES, Classes, Description, Split
-from mmmeta.data.images import read_image
 from mmmeta.hosts.nodes import kind
 from mmmeta.models.variants import find_arch
 from mmmeta.results import Classification
@@ -20,11 +21,10 @@ def _paths(dataset: ConfigDict) -> tuple[str, str] | None:
     return None if dataset.get("ann_file") else (folder, folder)
 
 
-def _examples(split: Split, found: Description, count: int) -> list[Example]:
-    return [
-        (path, read_image(path), Classification(np.array(found.classes) == name, found.classes))
-        for path, name in spread(list_examples(split), count)
-    ]
+def _examples(split: Split, found: Description, count: int) -> Iterator[Example]:
+    for path, name in spread(list_examples(split), count):
+        pixels = read_image(path, Reading(range=found.reading.range))
+        yield path, pixels, Classification(np.array(found.classes) == name, found.classes)
 
 
 def _fit_head(model: ConfigDict, name: str) -> list[str]:
@@ -59,6 +59,7 @@ def _truth_in(sample: Any, classes: Classes) -> Classification | None:
 CLASSES = Task(
     serves=lambda cfg: kind(cfg.model).endswith("Classifier"),
     labels=IMAGES,
+    example_config="cls_poolformer_s12",
     datasets=("ClassFolderDataset", "CustomDataset"),
     paths=_paths,
     point_at=lambda dataset, images, labels: dataset.update(data_prefix=images),

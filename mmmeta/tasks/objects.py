@@ -1,6 +1,6 @@
 """Boxes, and boxes with masks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +9,15 @@ import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.structures import InstanceData
 
+from mmmeta.data.decoding import Reading, read_labelled
 from mmmeta.data.description import OBJECTS, Classes, Description, Split
-from mmmeta.data.images import read_labelled
 from mmmeta.data.objects import describe_objects, list_objects, renumbered
+from mmmeta.data.outlines import patch_of
 from mmmeta.hosts.nodes import SPLITS, every_dataset, kind, walk
 from mmmeta.results import Detections
 from mmmeta.tasks.task import Example, Request, Shape, Task, spread
 
+_SHOWN_SIDE = 480
 _USUAL_OBJECTS = 7  # COCO's mean for an image
 
 
@@ -43,23 +45,34 @@ def _describe(request: Request) -> Description:
     return describe_objects(splits, tuple(chosen), None, needs_masks)
 
 
-def _examples(split: Split, found: Description, count: int) -> list[Example]:
-    from pycocotools.coco import COCO
+def _examples(split: Split, found: Description, count: int) -> Iterator[Example]:
+    """Shrunk first: a thousand masks of a large photo would fill the memory."""
+    import cv2
 
-    coco, shown = COCO(), list[Example]()
-    coco.dataset = renumbered(list_objects(split), found.classes)
-    coco.createIndex()
-    for image in spread(coco.dataset["images"], count):
-        objects = [item for item in coco.imgToAnns[image["id"]] if not item["iscrowd"]]
-        boxes = np.array([item["bbox"] for item in objects]).reshape(-1, 4)
+    coco = list_objects(split)
+    shown = {image["id"]: image for image in spread(coco["images"], count)}
+    on_them = [item for item in coco["annotations"] if item["image_id"] in shown and not item["iscrowd"]]
+    annotations = renumbered(coco | {"annotations": on_them}, found.classes)["annotations"]
+    for image in shown.values():
+        objects = [item for item in annotations if item["image_id"] == image["id"]]
+        path, size = split.images / image["file_name"], (image["width"], image["height"])
+        factor = min(1, _SHOWN_SIDE / max(size))
+        small = (max(1, round(size[0] * factor)), max(1, round(size[1] * factor)))
+        pixels = read_labelled(path, size, found.survey.as_stored, Reading(range=found.reading.range))
+        boxes = np.array([item["bbox"] for item in objects]).reshape(-1, 4) * factor
         boxes[:, 2:] += boxes[:, :2]
-        has_masks = objects and all(item["segmentation"] for item in objects)
-        masks = np.stack([coco.annToMask(item) for item in objects]).astype(bool) if has_masks else None
+        masks = np.zeros((len(objects), *small[::-1]), bool)
+        for mask, outline in zip(masks, (item["segmentation"] for item in objects), strict=True):
+            if isinstance(outline, dict):
+                mask[:] = cv2.resize(patch_of(outline, size)[1].view(np.uint8).T, small[::-1]).T
+            elif outline:
+                window, patch = patch_of(
+                    [np.multiply(polygon, factor).tolist() for polygon in outline], small
+                )
+                mask[window] = patch
         labels = np.array([item["category_id"] - 1 for item in objects], dtype=int)
-        path = split.images / image["file_name"]
-        pixels = read_labelled(path, (image["width"], image["height"]), found.orientations.as_stored)
-        shown.append((path, pixels, Detections(boxes, np.ones(len(boxes)), labels, masks, found.classes)))
-    return shown
+        pixels = cv2.resize(pixels, small, interpolation=cv2.INTER_AREA)
+        yield path, pixels, Detections(boxes, np.ones(len(boxes)), labels, masks, found.classes)
 
 
 def _random_sample(shape: Shape) -> Any:
@@ -126,6 +139,7 @@ def _records(result: Detections, category_ids: Sequence[int]) -> list[dict[str, 
 BOXES = Task(
     serves=lambda cfg: True,
     labels=OBJECTS,
+    example_config="retinanet_poolformer_s12",
     datasets=("CocoDataset",),
     paths=lambda dataset: ((dataset.get("data_prefix") or {}).get("img", ""), dataset.ann_file),
     point_at=_point_at,

@@ -1,5 +1,6 @@
 """A class for each pixel."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -7,9 +8,17 @@ from mmengine.config import ConfigDict
 from mmengine.structures import PixelData
 
 from mmmeta.data.class_lists import class_list_for
-from mmmeta.data.description import PIXELS, Classes, Description, Split
-from mmmeta.data.images import read_labelled
-from mmmeta.data.pixels import ade20k_classes, describe_pixels, is_ade20k, list_pairs, read_labels
+from mmmeta.data.decoding import Reading, read_labelled
+from mmmeta.data.description import OBJECTS, PIXELS, Classes, Description, Split
+from mmmeta.data.outlines import describe_outlines
+from mmmeta.data.pixels import (
+    ade20k_classes,
+    describe_pixels,
+    has_outlines,
+    is_ade20k,
+    list_pairs,
+    read_labels,
+)
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind
 from mmmeta.results import Segmentation
@@ -31,10 +40,15 @@ def _point_at(dataset: ConfigDict, images: str, labels: str) -> None:
 
 
 def _describe(request: Request) -> Description:
-    splits, listed = request.splits, class_list_for(request.root, request.names)
+    splits, classes = request.splits, tuple(request.trained.get("classes", ()))
+    if has_outlines(splits[0]):
+        return describe_outlines(
+            splits, tuple(request.names), classes, tuple(request.trained.get("left_out", ()))
+        )
+    listed = class_list_for([request.root, *(split.labels for split in splits)], request.names)
     if listed or not is_ade20k(request.root, splits[0].images):
-        classes = tuple(request.trained.get("classes", ()))
-        codes = dict(zip(classes, request.trained.get("codes", ()), strict=False))
+        trained = zip(classes, request.trained.get("codes", ()), strict=False)
+        codes = {name: code for name, code in trained if not isinstance(code, str)}
         return describe_pixels(splits, listed or codes or None, classes)
     if request.cfg is None:
         return describe_pixels(splits, ade20k_classes(), ignored=0)
@@ -45,13 +59,11 @@ def _describe(request: Request) -> Description:
     return Description(tuple(ade20k_classes()), stock_dataset="ADE20KDataset")
 
 
-def _examples(split: Split, found: Description, count: int) -> list[Example]:
-    shown = list[Example]()
+def _examples(split: Split, found: Description, count: int) -> Iterator[Example]:
     for path, label_map in spread(list_pairs(split), count):
-        labels = read_labels(label_map, found.codes)
-        pixels = read_labelled(path, (labels.shape[1], labels.shape[0]), found.orientations.as_stored)
-        shown.append((path, pixels, Segmentation(labels, found.classes)))
-    return shown
+        labels, reading = read_labels(label_map, found.codes), Reading(range=found.reading.range)
+        pixels = read_labelled(path, (labels.shape[1], labels.shape[0]), found.survey.as_stored, reading)
+        yield path, pixels, Segmentation(labels, found.classes)
 
 
 def _random_sample(shape: Shape) -> Any:
@@ -78,6 +90,8 @@ def _truth_in(sample: Any, classes: Classes) -> Segmentation | None:
 SEGMENTATION = Task(
     serves=lambda cfg: "decode_head" in cfg.model,
     labels=PIXELS,
+    also_reads=(OBJECTS,),
+    example_config="fpn_poolformer_s12",
     datasets=("LabelMapDataset", "ADE20KDataset"),
     takes_any_dataset=True,
     paths=_paths,

@@ -1,6 +1,6 @@
 """The record that each task fills in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from mmmeta.results import Result
 
 Shape = tuple[int, int]  # height, width
 Axes = dict[str, dict[int, str]]  # each output's dynamic axes
-Example = tuple[Path, np.ndarray, Result]  # a file, its BGR pixels and its labels
+Example = tuple[Path, np.ndarray, Result]  # a file, its BGR pixels and its labels, perhaps shrunk together
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,14 @@ class Task:
 
     # Its labels
     labels: str
+    also_reads: tuple[str, ...] = ()  # other kinds of labels, which it makes its own from
+    example_config: str  # for messages
     datasets: tuple[str, ...]  # our type, then the stock ones that it stands in for
     takes_any_dataset: bool = False  # whether --data may replace a data set of any other type
     paths: Callable[[ConfigDict], tuple[str, str] | None]  # a data set's images and labels, if we read them
     point_at: Callable[[ConfigDict, str, str], None]
     describe: Callable[[Request], Description]
-    examples: Callable[[Split, Description, int], list[Example]]
+    examples: Callable[[Split, Description, int], Iterable[Example]]
 
     # Its models and their input
     crops: bool = False  # it trains on square crops, and --size is the shorter side in tests

@@ -28,6 +28,7 @@ _NO_EFFECT = (
     "pin_memory",
     "data_root",
     "layer_scale",
+    "trained_on",
 )
 _FUSED = "optim_wrapper.optimizer.fused"  # the machine's choice, which format 1 may hold
 

@@ -16,15 +16,24 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmmeta.config import stored
+from mmmeta.config import detections, stored
 from mmmeta.config.data_fit import describe_data, fingerprint, fit_to_data
 from mmmeta.config.data_paths import require_data
-from mmmeta.config.flags import Flags, set_evaluation, set_recipe, set_sources, with_source_options
+from mmmeta.config.flags import (
+    Flags,
+    set_evaluation,
+    set_recipe,
+    set_sources,
+    sets_the_cap,
+    with_source_options,
+)
 from mmmeta.config.initial_weights import drop_backbone_weights, fetch_weights
 from mmmeta.config.opening import open_config, open_run
 from mmmeta.config.reading import RunConfig, files_of, find_config
-from mmmeta.data import formats
+from mmmeta.config.size import longer_side
+from mmmeta.data import formats, identity
 from mmmeta.data.description import Description
+from mmmeta.data.object_sizes import shrinking_note
 from mmmeta.errors import UserError
 from mmmeta.log import note
 from mmmeta.report.collecting import Collector
@@ -53,8 +62,14 @@ class Outcome:
 class _Start(Hook):
     priority = "HIGHEST"
 
-    def __init__(self, out: Folder) -> None:
-        self.out = out
+    def __init__(self, out: Folder, of_the_data: dict[str, Any]) -> None:
+        self.out, self.of_the_data = out, of_the_data
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"]["dataset_meta"] = {
+            **checkpoint["meta"].get("dataset_meta", {}),
+            **self.of_the_data,
+        }
 
     def before_train(self, runner: Runner) -> None:
         formats.forget()  # the data sets have been built
@@ -69,13 +84,15 @@ def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[
         job.enter_context(all_or_none())
         job.enter_context(formats.reading_once())
         set_sources(cfg, flags)
-        out, last = _write_recipe(cfg, flags)
+        out, last, of_the_data = _write_recipe(cfg, flags)
         folder = out.path
         with work_dir.held(folder), SaveOnSignal() as stopper:
             if stored.last_checkpoint(folder) != last:
                 raise UserError(f"another run has just written to {folder}. Choose another --work-dir.")
             report = Collector(task_of(cfg))
-            runner = _build_runner(cfg, flags, folder, [_Start(out), report, *hooks, stopper], output)
+            runner = _build_runner(
+                cfg, flags, folder, [_Start(out, of_the_data), report, *hooks, stopper], output
+            )
             runner.train()
             if report.metrics is None and runner.val_loop is not None:  # resumed at its end
                 runner.val_loop.run()
@@ -91,7 +108,15 @@ def evaluate(
         job.enter_context(all_or_none())
         job.enter_context(formats.reading_once())
         set_evaluation(cfg, flags)
-        _fit(cfg, found := describe_data(cfg, ("test",), flags.classes, trained_on(fetch_weights(cfg))))
+        trained = trained_on(fetch_weights(cfg))
+        if not sets_the_cap(flags):
+            detections.keep_cap(cfg, trained)
+        _fit(cfg, found := describe_data(cfg, ("test",), flags.classes, trained, flags.range))
+        if found.summaries and not any(summary.counts for summary in found.summaries):
+            raise UserError(
+                f"{found.summaries[0].split.labels} has no labels in this split, so there is nothing "
+                "to score."
+            )
         out, report = (
             work_dir.opened(Path(cfg.work_dir), _inputs(found), flags.overwrite),
             Collector(task_of(cfg)),
@@ -103,18 +128,29 @@ def evaluate(
         return _finish(runner, out, report, "test", Path(cfg.load_from))
 
 
-def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None]:
-    """Make `cfg` the recipe that is saved. Returns the work directory, and the checkpoint to resume."""
+def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None, dict[str, Any]]:
+    """Make `cfg` the recipe that is saved.
+
+    Returns the work directory, the checkpoint to resume, and what checkpoints must say of the data.
+    """
     sources = with_source_options(cfg, flags)
     folder = Path(sources.work_dir)
     last = _choose_start(folder, flags.resume or sources.get("resume", False))
     meta = stored.read_meta(last) if last else {}
-    data = cache(partial(describe_data, sources, ("train", "val"), flags.classes, trained_on(meta)))
+    data = cache(
+        partial(
+            describe_data, sources, ("train", "val"), flags.classes, trained := trained_on(meta), flags.range
+        )
+    )
     set_recipe(cfg, flags, data, meta.get("mmmeta", {}).get("settings"))
     require_data(cfg, ("train", "val"))
     cfg.resume, cfg.load_from = bool(last), str(last) if last else cfg.get("load_from")
     drop_backbone_weights(cfg) if last else fetch_weights(cfg)
+    if not sets_the_cap(flags) and detections.score_cap(cfg) is None:
+        detections.keep_cap(cfg, trained) if last else detections.follow_crowding(cfg, data())
     _fit(cfg, data())
+    if data().summaries:
+        note("Checked the labels. `mmmeta inspect` also decodes every image.")
     use_our_loop(cfg)
     use_safe_checkpoints(cfg)
     stored.import_mmmeta_first(cfg)
@@ -126,7 +162,12 @@ def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None]:
     )
     work_dir.claim_for_training(out, last, meta)
     barrier()  # every process has looked before one of them writes
-    return out, last
+    shared = [path for item in data().summaries if item.split.part == "train" for path in item.files]
+    of_the_data = {
+        "max_detections": detections.score_cap(cfg),
+        "trained_images": identity.packed(shared, trained.get("trained_images", "")),
+    }
+    return out, last, {key: value for key, value in of_the_data.items() if value}
 
 
 def _inputs(found: Description) -> list[Path]:
@@ -137,7 +178,9 @@ def _inputs(found: Description) -> list[Path]:
 
 def _fit(cfg: Config, found: Description) -> None:
     fit_to_data(cfg, found)
-    for line in found.all_notes():
+    size = longer_side(cfg)
+    shrinking = shrinking_note(found.summaries[0], size) if found.summaries and size else []
+    for line in [*found.all_notes(), *shrinking, *detections.cap_note(cfg)]:
         note(line)
 
 

@@ -47,6 +47,7 @@ def test_a_classifier_gets_a_table(capsys):
     )
 
 
+@pytest.mark.slow
 def test_a_gpus_table_has_three_batches_and_a_resnet(monkeypatch):
     """Without a GPU, its profiler and timm's compiling are left out."""
     if not torch.cuda.is_available():

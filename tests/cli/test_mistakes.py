@@ -18,7 +18,10 @@ from mmmeta.weights.catalogue import PUBLISHED
     ("command", "message"),
     [
         ("train retinanet_poolformer_s12", "--data DIR"),
-        ("train fpn_poolformer_s12 --data coco", "images/training does not exist"),
+        (
+            "train cls_poolformer_s12 --data coco",
+            "holds COCO JSON, which cannot serve this model. A config that fits is retinanet",
+        ),
         ("train retinanet_poolformer_s12 --data nowhere", "nowhere is not a folder"),
         ("train retinanet_poolformer_s21", "Did you mean retinanet_poolformer_s"),
         ("train retinanet_shiftvit_base --data coco", "no weights for shiftvit_base"),

@@ -10,7 +10,7 @@ from PIL import Image
 from support import edit_coco, write_coco
 
 from mmmeta import UserError
-from mmmeta.data import images
+from mmmeta.data import decoding, images
 from mmmeta.data.description import Split
 from mmmeta.data.formats.coco import MAX_BYTES
 from mmmeta.data.formats.coco import find as find_coco
@@ -169,7 +169,7 @@ def test_faults_are_named(coco, change, message):
 
 
 def test_dropped_annotations_are_counted(coco):
-    edit_coco(coco, "train", lambda c: c["annotations"][0].update(bbox=[5, 5, 0, 9]))
+    edit_coco(coco, "train", lambda c: c["annotations"][0].update(bbox=[5, 5, 0, 9], segmentation=[]))
     edit_coco(coco, "train", lambda c: c["annotations"][1].update(bbox=[90, 5, 9, 9]))
     notes = "\n".join(describe_objects(find_coco(coco), ("dog",)).all_notes())
     assert (
@@ -181,12 +181,12 @@ def test_dropped_annotations_are_counted(coco):
 def test_a_photo_is_read_the_way_up_that_it_was_labelled(coco, labelled_upright):
     path, exif = coco / "val2017/1.jpg", Image.Exif()
     exif[0x0112] = 6
-    wanted = images.read_image(path)
+    wanted = decoding.read_image(path)
     picture = Image.open(path)
     (picture.rotate(90, expand=True) if labelled_upright else picture).save(path, "PNG", exif=exif)
     found = describe_objects(find_coco(coco))
-    assert found.orientations.as_stored != labelled_upright
-    assert (images.read_labelled(path, (80, 64), as_stored=False) == wanted).all()
+    assert found.survey.as_stored != labelled_upright
+    assert (decoding.read_labelled(path, (80, 64), as_stored=False) == wanted).all()
 
 
 def test_limits(coco, monkeypatch):

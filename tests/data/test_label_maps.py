@@ -25,7 +25,7 @@ def maps(tmp_path):
 
 def labels_in(root, *names):
     splits = find_label_maps(root)
-    found = describe_pixels(splits, class_list_for(root, names))
+    found = describe_pixels(splits, class_list_for([root], names))
     return found.classes, [
         read_labels(path, found.codes).tolist() for split in splits for _, path in list_pairs(split)
     ]

@@ -88,8 +88,15 @@ def block_error(kind, x, device):
     return worst_error(fast, two_blocks(plain.blocks, kind)[0], [x, *weights], device)
 
 
-@pytest.mark.parametrize("tf32", [False, True])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize(
+    ("name", "tf32"),
+    [
+        # TF32 changes only the products, which the kinds share.
+        pytest.param(name, tf32, marks=[pytest.mark.slow] * (tf32 and "," in name))
+        for name in KINDS
+        for tf32 in (False, True)
+    ],
+)
 def test_blocks(name, tf32, kernels, monkeypatch):
     """TF32 brings in the kernels' own products. The interpreter works them in full float32."""
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", tf32)

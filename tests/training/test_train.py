@@ -30,7 +30,9 @@ KEYS = {
 }
 
 
-@pytest.mark.parametrize("backbone", ["poolformer_s12", "shiftvit_tiny"])
+@pytest.mark.parametrize(
+    "backbone", ["poolformer_s12", pytest.param("shiftvit_tiny", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("head", SLIM)
 def test_train_then_test_on_real_data(head, backbone, shared):
     data = shared / "data" / ("ade/ADEChallengeData2016" if head == "fpn" else "coco")

@@ -1,22 +1,37 @@
 """A folder with one folder of images for each class."""
 
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mmmeta.data.description import Split, clean_name
 from mmmeta.data.images import find_images
 from mmmeta.data.layouts import (
+    IMAGE_FOLDERS,
+    folders_named,
+    has_images,
+    named_splits,
     split_folders,
     subfolders,
-    train_and_val,
+    whole_split_name,
 )
 from mmmeta.errors import UserError, first_few
 
 
 def find(root: Path) -> list[Split]:
     folders: Mapping[Any, Path] = split_folders(root) or {None: root}
-    return train_and_val({name: (folder, folder) for name, folder in folders.items() if subfolders(folder)})
+    return named_splits(
+        {name: (folder, folder) for name, folder in folders.items() if _holds_classes(folder)}
+    )
+
+
+def _holds_classes(folder: Path) -> bool:
+    """A folder called `images` belongs to some other layout, and one folder alone leaves nothing to learn."""
+    classes = islice(filter(has_images, subfolders(folder)), 2)
+    return len(list(classes)) >= (
+        1 if whole_split_name(folder.name) in ("val", "test") else 2
+    ) and not folders_named(folder, IMAGE_FOLDERS)
 
 
 def read(split: Split) -> list[tuple[Path, str]]:

@@ -5,38 +5,49 @@ import re
 from pathlib import Path
 
 from mmmeta.data.description import Split
+from mmmeta.data.formats.labelme import is_labelme
+from mmmeta.data.images import SUFFIXES
 from mmmeta.data.layouts import (
     IMAGE_FOLDERS,
     Found,
     entries,
     folders_named,
     has_images,
+    named_splits,
     split_named,
     subfolders,
-    train_and_val,
 )
 from mmmeta.data.records import Coco, checked_records
 from mmmeta.errors import UserError, first_few
 
 MAX_BYTES = 2_000_000_000
 
+_SMALL_BYTES = 100_000  # notes and settings are
 _TOOLS_FILES = ("instances_default.json", "_annotations.coco.json", "result.json", "annotations.json")
 _OTHER_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic_", "image_info")
 
 
 def find(root: Path) -> list[Split]:
+    """`root` may also be one COCO file."""
+    if root.is_file():
+        is_nested = root.parent.name.lower() == "annotations"
+        return (
+            named_splits({None: _with_images(root.parents[is_nested], root)})
+            if root.suffix.lower() == ".json"
+            else []
+        )
     folders = [root, *(f for f in subfolders(root) if f.name.lower() == "annotations" or split_named(f.name))]
     files = [file for folder in folders for file in entries(folder) if file.suffix.lower() == ".json"]
     by_split: dict[str | None, list[Path]] = {}
     for file in files:
-        if not file.name.startswith(_OTHER_TASKS):
+        if not file.name.startswith(_OTHER_TASKS) and _may_be_coco(file):
             folder = file.parent.name if file.parent != root else ""
             by_split.setdefault(split_named(folder) or split_named(file.stem), []).append(file)
     if None in by_split and by_split.keys() & {"train", "val"} and not any(map(_from_a_tool, by_split[None])):
         del by_split[None]  # notes and settings beside the splits
-    if "val" in by_split:
-        by_split.pop("test", None)
-    return train_and_val({name: _with_images(root, _only(files, root)) for name, files in by_split.items()})
+    if "val" in by_split and len(by_split.get("test", ())) > 1:
+        del by_split["test"]
+    return named_splits({name: _with_images(root, _only(files, root)) for name, files in by_split.items()})
 
 
 def read(split: Split, with_images: bool = True) -> Coco:
@@ -58,6 +69,20 @@ def _parse(path: Path) -> Coco:
         )
     coco["annotations"] = coco.get("annotations") or []  # test sets have none
     return coco
+
+
+def _may_be_coco(file: Path) -> bool:
+    """A damaged one counts too, so that its fault is named."""
+    if _from_a_tool(file):
+        return True
+    if not file.is_file() or is_labelme(file):
+        return False
+    try:
+        return file.stat().st_size > _SMALL_BYTES or "images" in json.loads(file.read_bytes())
+    except TypeError:
+        return False
+    except (ValueError, RecursionError):
+        return not any(file.with_suffix(suffix).exists() for suffix in SUFFIXES)  # else it is one image's
 
 
 def _from_a_tool(file: Path) -> bool:

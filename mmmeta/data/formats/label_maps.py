@@ -1,6 +1,8 @@
 """Folders of images and PNG label maps."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from mmmeta.data.description import Split, clean_name
 from mmmeta.data.images import find_images
@@ -8,14 +10,17 @@ from mmmeta.data.layouts import (
     IMAGE_FOLDERS,
     Found,
     folders_named,
+    glance,
     has_images,
+    named_splits,
     split_folders,
     split_named,
     subfolders,
-    train_and_val,
+    whole_split_name,
 )
 from mmmeta.errors import UserError, first_few
 
+_BESIDE = "_mask.png"
 _LABEL_FOLDERS = ("annotations", "masks", "labels", "ann_dir", "segmentationclasspng", "segmentationclass")
 
 
@@ -29,17 +34,31 @@ def find(root: Path) -> list[Split]:
         if images and (lacking := [images[name] for name in images.keys() - labels.keys() - {"test"}]):
             raise UserError(f"{pair[1]} has no folder of label maps for {lacking[0]}.")
         found = {name: (images[name], labels[name]) for name in images if name in labels} or {None: pair}
-    return train_and_val(found)
+    if not found:  # Roboflow's, with the two side by side
+        folders: Mapping[Any, Path] = split_folders(root) or {None: root}
+        found = {
+            name: (folder, folder) for name, folder in folders.items() if any(glance(folder, _BESIDE, 0))
+        }
+    return named_splits(found)
+
+
+def find_segnet(root: Path) -> list[Split]:
+    """`train/` beside `trainannot/`. The highest value means void."""
+    pairs = [(folder, folder.with_name(f"{folder.name}annot")) for folder in subfolders(root)]
+    return named_splits(
+        {split: pair for pair in pairs if pair[1].is_dir() and (split := whole_split_name(pair[0].name))}
+    )
 
 
 def read(split: Split) -> list[tuple[Path, Path]]:
     """Each image with its label map."""
-    images = find_images(split.images)
+    images, files = find_images(split.images), find_images(split.labels)
+    if split.images == split.labels:
+        images = [path for path in images if not path.name.lower().endswith(_BESIDE)]
+        files = [path for path in files if path.name.lower().endswith(_BESIDE)]
     if not images:
         raise UserError(f"{split.images} holds no images.")
-    maps = {
-        _key(path, split.labels): path for path in find_images(split.labels) if path.suffix.lower() == ".png"
-    }
+    maps = {_key(path, split.labels): path for path in files if path.suffix.lower() == ".png"}
     pairs, missing = dict[Path, Path](), []
     for image in images:
         stem = _key(image, split.images)
@@ -57,7 +76,7 @@ def read(split: Split) -> list[tuple[Path, Path]]:
     return [(image, label_map) for label_map, image in pairs.items()]
 
 
-def _images_and_labels(folder: Path) -> Found | None:
+def _images_and_labels(folder: Path) -> tuple[Path, Path] | None:
     images, labels = (
         list(filter(has_images, folders_named(folder, names))) for names in (IMAGE_FOLDERS, _LABEL_FOLDERS)
     )

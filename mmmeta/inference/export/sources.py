@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from mmmeta.config.data_paths import split_of
 from mmmeta.config.flags import Flags
-from mmmeta.data.images import SUFFIXES
+from mmmeta.data.images import SUFFIXES, walk_files
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import datasets, kind, walk
 from mmmeta.inference.export.graph import Backbone, Graph
@@ -27,8 +27,12 @@ def prepare(
     if run in ARCHS and not Path(run).is_dir():
         return Backbone(_backbone(run, checkpoint or run)), {}, []
     cfg = trained_config(run, checkpoint, flags)
-    predictor = Predictor(cfg, "cpu")  # where ONNX Runtime checks it
-    model, metadata, files = predictor.model, {"resize": _resize_rule(cfg)}, _sample_files(cfg)
+    predictor = Predictor(cfg, "cpu", flags)  # where ONNX Runtime checks it
+    if (bands := predictor._reading.bands) != 3:
+        raise UserError(f"export covers models of RGB images, and this one takes {bands} bands.")
+    model, files = predictor.model, _sample_files(cfg)
+    metadata: dict[str, Any] = {"resize": _resize_rule(cfg)}
+    metadata |= {"range": predictor._reading.range} if predictor._reading.range else {}
     if not backbone_only:
         names = {"classes": predictor.classes, "category_ids": predictor.category_ids}
         return graph_for(model), {**metadata, **names}, files
@@ -66,5 +70,4 @@ def _resize_rule(cfg: Config) -> dict[str, Any]:
 def _sample_files(cfg: Config) -> list[Path]:
     """Two of the run's own images, where they are still there: real objects make the check a sharper one."""
     split = split_of(task_of(cfg), "test", datasets(cfg.test_dataloader)[0])
-    files = split.images.rglob("[!.]*") if split else ()
-    return list(islice((path for path in files if path.suffix.lower() in SUFFIXES), 2))
+    return list(map(Path, islice(walk_files(split.images, SUFFIXES), 2))) if split else []

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmmeta.data.images import read_image
+from mmmeta.data.decoding import Reading, read_image
 from mmmeta.errors import UserError
 from mmmeta.inference.export.check import check
 from mmmeta.inference.export.graph import Graph
@@ -39,7 +39,7 @@ def export(graph: Graph, out: NamedFile, metadata: Mapping[str, Any], files: Seq
     import onnxruntime
 
     graph = graph.eval()
-    images = _images(files, metadata.get("resize", {}))
+    images = _images(files, metadata.get("resize", {}), Reading(range=metadata.get("range")))
     first, traced = next(iter(images.values())), io.BytesIO()
     axes = {"image": {2: "height", 3: "width"}, **graph.outputs}
     tracer: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
@@ -71,11 +71,13 @@ def export(graph: Graph, out: NamedFile, metadata: Mapping[str, Any], files: Seq
     return compared
 
 
-def _images(files: Sequence[Path], resize: Mapping[str, Any]) -> dict[str, Tensor]:
+def _images(files: Sequence[Path], resize: Mapping[str, Any], reading: Reading) -> dict[str, Tensor]:
     side = 32 * max(2, min(resize.get("shorter_side", 224), _LONGEST_CHECKED) // 32)
     patches = torch.rand(2, 1, 3, 7, 7, generator=torch.Generator().manual_seed(0)) * 255
     sources = [
-        torch.from_numpy(np.ascontiguousarray(read_image(path)[..., ::-1])).permute(2, 0, 1)[None].float()
+        torch.from_numpy(np.ascontiguousarray(read_image(path, reading)[..., ::-1]))
+        .permute(2, 0, 1)[None]
+        .float()
         for path in files
     ]
     shapes = ((side, side), (side - 32, side + 32))

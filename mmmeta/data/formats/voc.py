@@ -1,0 +1,188 @@
+"""Pascal VOC: one XML file of boxes for each image, and perhaps class masks for some."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+from mmmeta.data.collecting import Collection, Photos, listed_names, stem_of
+from mmmeta.data.description import Split, clean_name
+from mmmeta.data.images import READ_SUFFIXES, walk_files
+from mmmeta.data.layouts import (
+    Found,
+    folders_named,
+    glance,
+    named_splits,
+    read_text,
+    split_on_the_way,
+    start_of,
+    whole_split_name,
+)
+from mmmeta.data.records import Coco, Record
+from mmmeta.errors import UserError, first_few
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_MASK_FOLDERS = ("segmentationclasspng", "segmentationclass")
+
+
+def find(root: Path) -> list[Split]:
+    if not (files := list(_glance_at_xml(root))):
+        return []
+    subsets = set(_lists(root, "Main")) or {split_on_the_way(str(file), root) for file in files}
+    return named_splits({split: (root, root, split or "") for split in subsets})
+
+
+def read(split: Split) -> Coco:
+    root, lists = split.labels, _lists(split.labels, "Main")
+    photos = Photos(root)
+    files = [file for file in walk_files(root, (".xml",)) if stem_of(file) in photos.by_stem or _is_voc(file)]
+    if lists:
+        by_stem = {stem_of(file): file for file in files}
+        files = [by_stem[stem] for stem in _listed(lists, split, by_stem, "XML file")]
+    else:
+        files = [file for file in files if (split_on_the_way(file, root) or "") == split.subset]
+    documents = {file: _parse(file) for file in files}
+    corners = [
+        text
+        for document in documents.values()
+        for item in document.iterfind("object/bndbox")
+        for text in _texts(item)
+    ]
+    # The original counts pixels from 1, both ends included. Tools that write decimals count from 0.
+    origin = int(all(text.isdecimal() and int(text) > 0 for text in corners))
+    found = Collection(split, listed_names(root))
+    for file, document in documents.items():
+        if (path := photos.of(file, document.findtext("filename") or "")) is None:
+            raise UserError(f"{root} lacks the image of {file}.")
+        try:
+            width, height = (
+                round(float((document.findtext(f"size/{side}") or "").strip() or 0))
+                for side in ("width", "height")
+            )
+            image = found.add_image(path, (width, height))
+            for item in document.iterfind("object"):
+                _add_object(found, image, item, origin)
+        except UserError:
+            raise
+        except (ValueError, OverflowError) as error:
+            raise UserError(f"{file} has {error}.") from error
+    if not lists:
+        photos.note_unlabelled(found, split.subset)
+    return found.records()
+
+
+def find_masks(root: Path) -> list[Split]:
+    """Masks with neither lists nor XML files beside them are ordinary label maps."""
+    images, masks = folders_named(root, ["jpegimages"]), folders_named(root, _MASK_FOLDERS)
+    lists = _lists(root, "Segmentation") or _lists(root, "Main")
+    if not (images and masks and (lists or any(_glance_at_xml(root)))):
+        return []
+    found: dict[str | None, Found] = {split: (images[0], masks[0], split or "") for split in lists or [None]}
+    return named_splits(found)
+
+
+def read_masks(split: Split) -> list[tuple[Path, Path]]:
+    """Each image that has a mask, with that."""
+    root, photos = split.labels.parent, Photos(split.images)
+    masks = {stem_of(path): path for path in walk_files(split.labels, (".png",))}
+    if lists := _lists(root, "Segmentation"):
+        stems = _listed(lists, split, masks, "mask")
+    else:
+        lists = _lists(root, "Main")
+        stems = (
+            [stem for stem in _stems(lists[split.subset or None]) if stem in masks] if lists else list(masks)
+        )
+    pairs = [(photos.of(masks[stem], ""), masks[stem]) for stem in stems]
+    if missing := [Path(mask).name for image, mask in pairs if image is None]:
+        raise UserError(f"{split.images} lacks the images of the label maps {first_few(missing)}.")
+    return [(Path(image), Path(mask)) for image, mask in pairs if image]
+
+
+def _is_voc(file: Path | str) -> bool:
+    start = start_of(file).replace(b"\0", b"")  # it may be UTF-16
+    return b"<annotation>" in start or b"<annotation " in start
+
+
+def _glance_at_xml(root: Path) -> Iterator[Path]:
+    """One from each folder."""
+    folders = set()
+    for file in glance(root, ".xml"):
+        if file.parent not in folders and _is_voc(file):
+            folders.add(file.parent)
+            yield file
+
+
+def _lists(root: Path, task: str) -> dict[str | None, Path]:
+    folders = [
+        own for sets in folders_named(root, ["imagesets"]) for own in folders_named(sets, [task.lower()])
+    ]
+    files = {
+        file.stem.lower(): file
+        for folder in folders
+        for file in folder.glob("*.txt")
+        if read_text(file).strip()
+    }
+    lists: dict[str | None, Path] = {
+        split: file for name, file in files.items() if (split := whole_split_name(name))
+    }
+    if "trainval" in files and not {"train", "val"} <= lists.keys():
+        lists.pop("val", None)
+        lists |= {"train": files["trainval"]}
+    if "default" in files:  # CVAT's
+        lists[None] = files["default"]
+    return lists
+
+
+def _stems(file: Path) -> list[str]:
+    lines = filter(None, map(str.strip, read_text(file).splitlines()))
+    return list(dict.fromkeys(clean_name(line.replace("\\", "/").rpartition("/")[2]) for line in lines))
+
+
+def _listed(lists: dict[str | None, Path], split: Split, present: dict[str, str], what: str) -> list[str]:
+    if (file := lists.get(split.subset or None)) is None:
+        raise UserError(f"{split.labels} no longer has a list of its {split.subset} images in ImageSets.")
+    stems = [
+        stem_of(stem) if stem.lower().endswith(READ_SUFFIXES) and stem not in present else stem
+        for stem in _stems(file)
+    ]
+    if missing := [stem for stem in stems if stem not in present]:
+        raise UserError(f"{file} lists images that have no {what}: {first_few(missing)}.")
+    return stems
+
+
+def _parse(file: str) -> ElementTree.Element:
+    try:
+        return ElementTree.parse(file).getroot()
+    except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
+        raise UserError(f"cannot read {file} as XML: {error}. Export it again, as UTF-8.") from error
+
+
+def _texts(box: ElementTree.Element) -> list[str]:
+    return [(box.findtext(corner) or "").strip() for corner in _CORNERS]
+
+
+def _add_object(found: Collection, image: Record, item: ElementTree.Element, origin: int) -> None:
+    name, box = (item.findtext("name") or "").strip(), item.find("bndbox")
+    if item.find("robndbox") is not None:
+        raise ValueError("rotated boxes (robndbox), which mmmeta cannot train on. Export plain boxes")
+    if not name or box is None:
+        raise ValueError("an object with no name or no bndbox")
+    try:
+        x1, y1, x2, y2 = map(float, _texts(box))
+        outline = [
+            float(point.text or "") - origin for point in item.iterfind("polygon/*") if point.tag[0] in "xy"
+        ]
+    except ValueError:
+        raise ValueError(f"a {name} whose corners are not numbers: {_texts(box)}") from None
+    if x1 == x2 or y1 == y2:  # a click that was not dragged
+        origin = 0
+    left, top = min(x1, x2) - origin, min(y1, y2) - origin
+    attributes = {
+        own.findtext("name"): own.findtext("value") for own in item.iterfind("attributes/attribute")
+    }
+    turn = {"attributes": {"rotation": angle}} if (angle := float(attributes.get("rotation") or 0)) else {}
+    is_difficult = (item.findtext("difficult") or "").strip().lower() in (
+        "1",
+        "true",
+    )  # VOC scores ignore them
+    box_, mask = [left, top, max(x1, x2) - left, max(y1, y2) - top], [outline] if outline else None
+    found.add(image, found.id_of(name), box_, mask, iscrowd=int(is_difficult), **turn)

@@ -1,0 +1,62 @@
+"""Which images are the same, whatever they are called."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mmmeta.data.description import Description, counted
+
+_SAMPLED_BYTES, _DIGITS = 4096, 12
+
+
+def digest(path: Path) -> str:
+    """Of its size and three samples of its content, which is quick for a file of any size."""
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
+        parts = [os.fsencode(str(size))]
+        for start in (0, size // 2, max(0, size - _SAMPLED_BYTES)):
+            file.seek(start)
+            parts.append(file.read(_SAMPLED_BYTES))
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:_DIGITS]
+
+
+def packed(files: Iterable[Path], earlier: str = "") -> str:
+    """The digests as one text, for a checkpoint."""
+    return "".join(sorted({*map(digest, files), *unpacked(earlier)}))
+
+
+def unpacked(text: str) -> set[str]:
+    return {text[start : start + _DIGITS] for start in range(0, len(text), _DIGITS)}
+
+
+def check_leaks(found: Description) -> None:
+    """A config that names the very same labels for two splits means it, as in a test of overfitting."""
+    train = [summary for summary in found.summaries if summary.split.name == "train"]
+    for summary in (summary for summary in found.summaries if train and summary.split.name != "train"):
+        names = [path.name for path in _copies(summary.files, [path for own in train for path in own.files])]
+        name, split, first = summary.split.name, summary.split, train[0].split
+        is_meant = (split.labels, split.format) == (first.labels, first.format)
+        is_fault = name == "val" and 2 * len(names) > len(summary.files) and not is_meant
+        lines = counted(
+            f"{{}} of the {len(summary.files):,} {name} images are also training images, which "
+            "flatters the score",
+            names,
+        )
+        (found.faults if is_fault else found.notes).extend(
+            line + " Remove them from one split." * is_fault for line in lines
+        )
+
+
+def _copies(files: Sequence[Path], originals: Sequence[Path]) -> list[Path]:
+    sizes = {path: os.path.getsize(path) for path in (*files, *originals)}
+    shared = {sizes[path] for path in files} & {sizes[path] for path in originals}
+    known: dict[str, list[Path]] = {}
+    for path in (path for path in originals if sizes[path] in shared):
+        known.setdefault(digest(path), []).append(path)
+    suspects = (path for path in files if sizes[path] in shared)
+    return [
+        path
+        for path in suspects
+        if any(path.read_bytes() == other.read_bytes() for other in known.get(digest(path), ())[:8])
+    ]
