@@ -33,14 +33,15 @@ class Collection:
         found = header(path)
         width, height = stated if all(stated) else found.turned or found.size
         name = path[len(self.start) :] if path.startswith(self.start) else os.path.abspath(path)
-        image = {
+        image: Record = {
             "id": len(self.images),
             "file_name": name,
             "own_name": os.path.basename(path),
             "header": found,
         }
-        self.images.append(image | {"width": width, "height": height})
-        return self.images[-1]
+        image["width"], image["height"] = width, height
+        self.images.append(image)
+        return image
 
     def id_of(self, name: str) -> int:
         if (name := clean_name(name)) not in self.ids:
@@ -62,6 +63,22 @@ class Collection:
             item["bbox"], item["area"] = [left, top, w, h], min(item["area"], w * h)
         item["id"] = len(self.annotations) + 1
         self.annotations.append(item)
+
+    def add_box(self, image: Record, category: int, x: float, y: float, w: float, h: float) -> None:
+        """`add`, which is too slow for a million boxes that need no tidying."""
+        if not (0 <= x < x + w <= image["width"] and 0 <= y < y + h <= image["height"]):
+            return self.add(image, category, [x, y, w, h])
+        self.annotations.append(
+            {
+                "id": len(self.annotations) + 1,
+                "image_id": image["id"],
+                "category_id": category,
+                "bbox": [x, y, w, h],
+                "area": w * h,
+                "iscrowd": 0,
+                "segmentation": [],
+            }
+        )
 
     def note(self, what: str, name: str) -> None:
         self.changes.setdefault(what, []).append(os.path.basename(name))

@@ -71,8 +71,8 @@ def start_of(path: Path | str) -> bytes:
 
 def read_text(path: Path | str) -> str:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read()
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise UserError(f"cannot read {path}: {error}. Save it as UTF-8.") from error
 
@@ -83,11 +83,12 @@ def split_named(name: str) -> str | None:
 
 
 def entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if is_visible(path.name))
+    return [folder / name for name in sorted(os.listdir(folder)) if is_visible(name)]
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [path for path in entries(folder) if path.is_dir()]
+    with os.scandir(folder) as found:
+        return sorted(Path(entry.path) for entry in found if entry.is_dir() and is_visible(entry.name))
 
 
 def split_folders(folder: Path) -> dict[str, Path]:

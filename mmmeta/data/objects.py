@@ -1,7 +1,9 @@
 """Data sets of boxes and masks. Classes are matched by name, never by id or position."""
 
+import gc
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from mmmeta.data import formats
 from mmmeta.data.description import (
@@ -20,6 +22,19 @@ from mmmeta.errors import UserError, first_few, suggestion
 _PLACEHOLDERS = ("background", "ignore")
 
 
+@contextmanager
+def _no_collecting_of_garbage() -> Iterator[None]:
+    """The records hold no circles, and looking for some among millions is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collecting_of_garbage()
 def describe_objects(
     splits: Sequence[Split],
     classes: Classes = (),

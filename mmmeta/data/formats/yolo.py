@@ -1,10 +1,7 @@
 """One text file for each image, with a box or a polygon on each line, as fractions of the image."""
 
-import gc
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -43,22 +40,19 @@ def find(place: Path) -> list[Split]:
 def read(split: Split) -> Coco:
     layout, labels = layout_of(split.labels), LabelFiles()
     found, used = Collection(split, layout.names()), set()
-    with _no_collecting_of_garbage():
-        for path in dict.fromkeys(layout.images(split.subset or None)):
-            image = found.add_image(path)
-            if (file := labels.of(path)) is None:
-                found.note("{} images have no label file, and so count as having no objects", path)
-                continue
-            if file in used:
-                raise UserError(
-                    f"{file} could belong to {path} or to another image of that stem; rename one."
-                )
-            used.add(file)
-            for number, line in enumerate(read_text(file).splitlines(), 1):
-                try:
-                    _add_line(found, image, line, "kpt_shape" in layout.settings)
-                except ValueError as error:
-                    raise _refusal(file, number, line, error) from error
+    for path in dict.fromkeys(layout.images(split.subset or None)):
+        image = found.add_image(path)
+        if (file := labels.of(path)) is None:
+            found.note("{} images have no label file, and so count as having no objects", path)
+            continue
+        if file in used:
+            raise UserError(f"{file} could belong to {path} or to another image of that stem; rename one.")
+        used.add(file)
+        for number, line in enumerate(read_text(file).splitlines(), 1):
+            try:
+                _add_line(found, image, line, "kpt_shape" in layout.settings)
+            except ValueError as error:
+                raise _refusal(file, number, line, error) from error
     folders = [source for source in layout.sources.get(split.subset or None, ()) if source.is_dir()]
     for file in (file for listing in labels.listed for file in listing.values()) if folders else ():
         if file not in used and _has_labels(file):
@@ -96,7 +90,9 @@ def _add_line(found: Collection, image: Record, line: str, has_keypoints: bool) 
     )
     if len(values) == 4:
         x, y, w, h = values
-        return found.add(image, category, [(x - w / 2) * width, (y - h / 2) * height, w * width, h * height])
+        return found.add_box(
+            image, category, (x - w / 2) * width, (y - h / 2) * height, w * width, h * height
+        )
     values[0::2], values[1::2] = [x * width for x in values[0::2]], [y * height for y in values[1::2]]
     found.add(image, category, None, [values])
 
@@ -131,15 +127,3 @@ def _refuse_rotated_boxes(found: Collection, layout: Layout) -> None:
             "Export plain "
             "boxes, or, to take them as polygons, put `task: segment` in data.yaml."
         )
-
-
-@contextmanager
-def _no_collecting_of_garbage() -> Iterator[None]:
-    """The records hold no circles, and looking for some takes a third of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
