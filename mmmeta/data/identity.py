@@ -31,12 +31,12 @@ def unpacked(text: str) -> set[str]:
 
 
 def check_leaks(found: Description) -> None:
-    """A config that names the very same labels for two splits means it, as in a test of overfitting."""
+    """Validating on exactly the training set is deliberate, as in a test of overfitting."""
     train = [summary for summary in found.summaries if summary.split.name == "train"]
     for summary in (summary for summary in found.summaries if train and summary.split.name != "train"):
         names = [path.name for path in _copies(summary.files, [path for own in train for path in own.files])]
-        name, split, first = summary.split.name, summary.split, train[0].split
-        is_meant = (split.labels, split.format) == (first.labels, first.format)
+        name = summary.split.name
+        is_meant = len(names) == len(summary.files) == sum(len(own.files) for own in train)
         is_fault = name == "val" and 2 * len(names) > len(summary.files) and not is_meant
         lines = counted(
             f"{{}} of the {len(summary.files):,} {name} images are also training images, which "

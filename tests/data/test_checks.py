@@ -66,6 +66,9 @@ def test_validation_copied_from_training(coco, capsys):
     )
     shutil.copy(coco / "train2017/5.jpg", coco / "val2017/2.jpg")
     assert toy_train("retinanet_poolformer_s12", coco) == 1 and "2 of the 3 val" in capsys.readouterr().err
+    shutil.copytree(coco / "train2017", coco / "val2017", dirs_exist_ok=True)
+    shutil.copy(coco / "annotations/instances_train2017.json", coco / "annotations/instances_val2017.json")
+    assert inspected(coco)[0] == 0 and "6 of the 6 val" in capsys.readouterr().out
 
 
 def test_every_image_is_decoded(coco):
