@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,11 @@ from mmengine.registry import DATASETS, DefaultScope
 
 from mmmeta.config.class_count import set_class_count
 from mmmeta.config.data_paths import require_data, split_of
+from mmmeta.config.held_out import describe_untrained
 from mmmeta.config.input_bands import bands_of, fit_loaders
 from mmmeta.data.decoding import Range, Reading, range_note, range_of
 from mmmeta.data.description import Description
-from mmmeta.data.identity import check_leaks, digest, unpacked
+from mmmeta.data.identity import check_leaks
 from mmmeta.errors import UserError
 from mmmeta.hosts.images import reading_in
 from mmmeta.hosts.nodes import datasets, every_dataset, kind, loaders, walk
@@ -42,7 +42,9 @@ def describe_data(
             raise UserError(f"{flag} cannot be applied to a {kind(first)}; set that in the config.")
         return Description()
     request = Request(Path(first.get("data_root") or "."), ours, names, trained or {}, cfg)
-    found = task.describe(request) if "train" in splits or not ours[0].part else _untrained(task, request)
+    found = (
+        task.describe(request) if "train" in splits or not ours[0].part else describe_untrained(task, request)
+    )
     check_leaks(found)
     if found.faults:
         raise UserError(" ".join(found.faults))
@@ -57,27 +59,6 @@ def describe_data(
     found.reading = Reading(bands_of(cfg), stated)
     if stated and found.survey.deep:
         found.notes.append(range_note(stated))
-    return found
-
-
-def _untrained(task: Task, request: Request) -> Description:
-    """One split, to be tested: all of it but the images that the model was trained on."""
-    whole = task.describe(replace(request, splits=[replace(split, part=None) for split in request.splits]))
-    if request.splits[0].part == "train" or not whole.summaries:  # asked for by name
-        return task.describe(request)
-    files = whole.summaries[0].files
-    if not (known := unpacked(request.trained.get("trained_images", ""))):  # a release that kept a few names
-        names = set(request.trained.get("trained_on", ()))
-        return task.describe(request) if names and names <= {path.name for path in files} else whole
-    new = tuple(place for place, path in enumerate(files) if digest(path) not in known)
-    if len(new) == len(files):
-        return whole
-    if not new:
-        raise UserError(f"the model was trained on every image in {request.root}, so none is left to score.")
-    if (fifth := task.describe(request)).summaries[0].files == [files[place] for place in new]:
-        return fifth
-    found = task.describe(replace(request, splits=[replace(request.splits[0], part=new)]))
-    found.notes.append(f"Left out {len(files) - len(new):,} images that the model was trained on.")
     return found
 
 

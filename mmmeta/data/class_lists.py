@@ -9,7 +9,7 @@ from mmmeta.data.layouts import read_text
 from mmmeta.errors import UserError
 
 # Ours, labelme's, CVAT's and Roboflow's.
-_FILES = ("classes.txt", "class_names.txt", "labelmap.txt", "_classes.csv", "labels.txt")
+_FILES = ("classes.txt", "class_names.txt", "labelmap.txt", "_classes.csv")
 _COLOUR = r"(?P<code>\d{1,3}[, ] ?\d{1,3}[, ] ?\d{1,3})"
 _BETWEEN = r"(?:\s*[:,;\t]\s*|\s+)"
 # Forms that state what stands for each class. One counts only if every line has it.
@@ -43,8 +43,17 @@ class ClassList(dict[str, Code]):
     as_names: "ClassList | None" = None
 
 
-def class_file_in(folders: Iterable[Path]) -> Path | None:
-    return next((folder / name for folder in folders for name in _FILES if (folder / name).is_file()), None)
+def class_file_in(folders: Iterable[Path], *more: str) -> Path | None:
+    files = (folder / name for folder in folders for name in (*_FILES, *more))
+    return next((file for file in files if file.is_file()), None)
+
+
+def is_the_whole_list(root: Path, classes: Sequence[str]) -> bool:
+    """Whether a model's classes are the lines of the list, headings and numbers too, as format 1 may have."""
+    file = class_file_in([root])
+    return bool(file and classes) and [*filter(None, map(clean_name, read_text(str(file)).splitlines()))] == [
+        *classes
+    ]
 
 
 def class_list_for(folders: Iterable[Path], names: Sequence[str]) -> ClassList | None:

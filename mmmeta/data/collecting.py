@@ -107,7 +107,7 @@ class Collection:
 
 
 def listed_names(root: Path, *more: Path) -> list[str]:
-    file = class_file_in([root, *more])
+    file = class_file_in([root, *more], "labels.txt")
     return ordered_names(file) if file else []
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from mmmeta.data.decoding import Reading
-from mmmeta.data.images import Size, Survey
+from mmmeta.data.images import Size
+from mmmeta.data.survey import Survey
 from mmmeta.errors import UserError, first_few, suggestion
 
 Classes = tuple[str, ...]

@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -146,61 +145,3 @@ def _tiff_header(path: Place) -> Header | None:
                 page.samplesperpixel if is_plain else 3,
                 sum(not other.aspage().is_reduced for other in tiff.pages),
             )
-
-
-@dataclass
-class Survey:
-    """What the headers of a data set's images say. Some tools obey the EXIF tag and some do not."""
-
-    upright: int = 0
-    stored: int = 0
-    unclear: list[str] = field(default_factory=list)
-    deep: list[Path] = field(default_factory=list)
-    paged: list[str] = field(default_factory=list)
-    bands: dict[int, list[str]] = field(default_factory=dict)  # those with other than 1 or 3
-
-    def add(self, path: Path, found: Header) -> None:
-        if found.is_deep:
-            self.deep.append(path)
-        if found.pages > 1:
-            self.paged.append(path.name)
-        if found.bands not in (1, 3):
-            self.bands.setdefault(found.bands, []).append(path.name)
-
-    def check(self, path: Path, labelled: Size, labels: Path, found: Header | None = None) -> None:
-        self.add(path, found := found or header(path))
-        stored, turned = found.size, found.turned
-        if labelled not in (stored, turned):
-            raise UserError(
-                f"{labels} is for an image of {labelled[0]} x {labelled[1]}, but {path} is "
-                f"{stored[0]} x {stored[1]}. The sizes must match: export the two together."
-            )
-        if turned == stored:
-            self.unclear.append(path.name)
-        elif turned is not None:
-            self.upright += labelled == turned
-            self.stored += labelled == stored
-
-    @property
-    def as_stored(self) -> bool:
-        return self.stored > self.upright
-
-    def notes(self, bands_used: int) -> list[str]:
-        notes = [
-            f"{len(names):,} images have {bands} bands, of which the model takes {bands_used}: "
-            f"{first_few(names)}. "
-            f"For all of them, add --cfg-options model.backbone.in_channels={bands}."
-            for bands, names in self.bands.items()
-            if bands != bands_used
-        ]
-        if self.paged:
-            notes.append(
-                f"Only the first page is read of {len(self.paged):,} TIFF files: {first_few(self.paged)}."
-            )
-        if self.unclear:
-            choice = "ignoring the tag, as for the other photos" if self.as_stored else "obeying the tag"
-            notes.append(
-                f"Sizes cannot tell whether {first_few(self.unclear)} were labelled before or after their "
-                f"EXIF rotation; {choice}. Check with `mmmeta inspect`."
-            )
-        return notes

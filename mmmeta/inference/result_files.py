@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mmmeta.data.decoding import Reading, read_image
-from mmmeta.data.images import Survey, find_images, header
+from mmmeta.data.images import find_images, header
+from mmmeta.data.survey import Survey
 from mmmeta.errors import UserError
 from mmmeta.inference.predictor import Predictor
 from mmmeta.inference.released_output import CLASS_LIST, RECORDS, adopt_released_output

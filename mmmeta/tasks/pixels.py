@@ -7,7 +7,7 @@ import torch
 from mmengine.config import ConfigDict
 from mmengine.structures import PixelData
 
-from mmmeta.data.class_lists import class_list_for
+from mmmeta.data.class_lists import class_list_for, is_the_whole_list
 from mmmeta.data.decoding import Reading, read_labelled
 from mmmeta.data.description import OBJECTS, PIXELS, Classes, Description, Split
 from mmmeta.data.outlines import describe_outlines
@@ -45,8 +45,13 @@ def _describe(request: Request) -> Description:
         return describe_outlines(
             splits, tuple(request.names), classes, tuple(request.trained.get("left_out", ()))
         )
-    listed = class_list_for([request.root, *(split.labels for split in splits)], request.names)
-    if listed or not is_ade20k(request.root, splits[0].images):
+    folders = [request.root, *(split.labels for split in splits)]
+    if tuple(request.trained.get("codes", ())) == tuple(range(len(classes))) and is_the_whole_list(
+        request.root, classes
+    ):
+        folders = []
+    listed = class_list_for(folders, request.names)
+    if listed or not folders or not is_ade20k(request.root, splits[0].images):
         trained = zip(classes, request.trained.get("codes", ()), strict=False)
         codes = {name: code for name, code in trained if not isinstance(code, str)}
         return describe_pixels(splits, listed or codes or None, classes)

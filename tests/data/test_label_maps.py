@@ -14,6 +14,8 @@ from mmmeta.cli import main
 from mmmeta.data.class_lists import class_list_for, names_from
 from mmmeta.data.formats.label_maps import find as find_label_maps
 from mmmeta.data.pixels import describe_pixels, list_pairs, read_labels
+from mmmeta.tasks.pixels import SEGMENTATION
+from mmmeta.tasks.task import Request
 
 COLOURS = np.array([(0, 0, 0), (200, 0, 0), (0, 90, 0), (255, 255, 255)], np.uint8)
 
@@ -151,3 +153,10 @@ def test_any_folder_gives_a_sheet_or_a_clear_error(maps, entries):
             ) if content is None else path.write_bytes(content)
         Path("sheet.jpg").unlink(missing_ok=True)
         assert (main(["inspect", root, "--out", "sheet.jpg"]) == 0) == Path("sheet.jpg").exists()
+
+
+def test_a_run_that_took_whole_lines_for_names_still_finds_its_classes(maps):
+    lines = ("id,name", "a,1", "b,2", "c,3")
+    (maps / "classes.txt").write_text("\n".join(lines))
+    request = Request(maps, find_label_maps(maps), trained=dict(classes=lines, codes=(0, 1, 2, 3)))
+    assert SEGMENTATION.describe(request).codes == (0, 1, 2, 3)

@@ -63,7 +63,7 @@ class Layout:
         for file in (folder / name for folder in folders for name in _TOOLS_LISTS):
             if file.is_file():
                 return [clean_name(line) for line in read_text(file).splitlines() if line.strip()]
-        own = class_file_in(folders)
+        own = class_file_in(folders, "labels.txt")
         return ordered_names(own) if own else []
 
 
