@@ -58,7 +58,7 @@ def set_quick(cfg: Config, found: Description, size: int | None, global_batch: i
 
 def usual_size(crops: bool, train: Summary | None) -> int:
     side, limit = (min, _LARGEST_CROP) if crops else (max, _LONGEST_SIDE)
-    usual = median(map(side, train.sizes)) if train else limit
+    usual = median(map(side, train.sizes)) if train and train.sizes else limit
     return max(64, min(limit, 32 * round(usual / 32)))
 
 

@@ -48,7 +48,7 @@ class Survey:
         notes = [
             f"{len(names):,} images have {bands} bands, of which the model takes {bands_used}: "
             f"{first_few(names)}. "
-            f"For all of them, add --cfg-options model.backbone.in_channels={bands}."
+            f"To train on all of them, add --cfg-options model.backbone.in_channels={bands}."
             for bands, names in self.bands.items()
             if bands != bands_used
         ]

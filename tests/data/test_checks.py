@@ -201,3 +201,9 @@ def test_further_layouts_of_label_maps(ade, tool):
     if tool == "segnet":
         wanted = [{str(value): counts[name] for value, name in enumerate("abc")} for counts in wanted]
     assert counts_in(root) == wanted
+
+
+def test_class_folders_are_inspected(coco):
+    for index, path in enumerate(sorted(coco.glob("*/*.jpg"))):
+        write(Path("pets", path.parent.name, ["cat", "dog"][index % 2], path.name), path.read_bytes())
+    assert counts_in("pets") == [dict(cat=3, dog=3), dict(cat=2, dog=1)]
