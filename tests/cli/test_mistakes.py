@@ -18,10 +18,7 @@ from mmmeta.weights.catalogue import PUBLISHED
     ("command", "message"),
     [
         ("train retinanet_poolformer_s12", "--data DIR"),
-        (
-            "train cls_poolformer_s12 --data coco",
-            "holds COCO JSON, which cannot serve this model. A config that fits is retinanet",
-        ),
+        ("train fpn_poolformer_s12 --data coco/train2017", "fits none of the label formats"),
         ("train retinanet_poolformer_s12 --data nowhere", "nowhere is not a folder"),
         ("train retinanet_poolformer_s21", "Did you mean retinanet_poolformer_s"),
         ("train retinanet_shiftvit_base --data coco", "no weights for shiftvit_base"),
