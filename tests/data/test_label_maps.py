@@ -144,7 +144,7 @@ FILES = st.sampled_from(["a.png", "b.png", "a.jpg", "result.json", "instances_va
         st.tuples(FOLDERS, FILES, st.sampled_from([None, None, b"", b"{}", b"a\nb", b"\xff"])), max_size=8
     )
 )
-def test_any_folder_gives_a_sheet_or_a_clear_error(maps, entries):
+def test_any_folder_gives_a_sheet_or_a_clear_error(maps, capsys, entries):
     with tempfile.TemporaryDirectory(dir=".") as root:
         for folders, name, content in entries:
             (path := Path(root, *folders, name)).parent.mkdir(parents=True, exist_ok=True)
@@ -152,7 +152,10 @@ def test_any_folder_gives_a_sheet_or_a_clear_error(maps, entries):
                 maps / "annotations/training/scene0.png", path
             ) if content is None else path.write_bytes(content)
         Path("sheet.jpg").unlink(missing_ok=True)
-        assert (main(["inspect", root, "--out", "sheet.jpg"]) == 0) == Path("sheet.jpg").exists()
+        status, error = main(["inspect", root, "--out", "sheet.jpg"]), capsys.readouterr().err
+        assert (status == 0) == (not error) and "fault in mmmeta" not in error
+        # Data that was understood, but has faults, is drawn as far as it can be.
+        assert Path("sheet.jpg").exists() == (status == 0) or "cannot be trained on as it is" in error
 
 
 def test_a_run_that_took_whole_lines_for_names_still_finds_its_classes(maps):

@@ -28,6 +28,8 @@ def find(root: Path) -> list[Split]:
 
 def _holds_classes(folder: Path) -> bool:
     """A folder called `images` belongs to some other layout, and one folder alone leaves nothing to learn."""
+    if all(path.name.lower() in ("annotations", "labels", "masks") for path in subfolders(folder)):
+        return False
     classes = islice(filter(has_images, subfolders(folder)), 2)
     return len(list(classes)) >= (
         1 if whole_split_name(folder.name) in ("val", "test") else 2
