@@ -36,6 +36,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.10",
     packages=find_packages(include=["mmmeta", "mmmeta.*"]),
+    package_data={"mmmeta.report": ["*.html"]},
     install_requires=[
         "torch>=2.1",  # low, so that pip leaves alone the torch that a compiled mmcv was built for
         "mmengine>=0.10.7,<1",
@@ -43,6 +44,7 @@ setup(
         "hotcoco>=1.3",
         "huggingface_hub>=0.25",
         "imagecodecs>=2023.7.10",  # TIFF's compressions
+        "jinja2>=3",
         "matplotlib>=3.6",
         "numpy>=1.23.5",
         "opencv-python>=4.11",  # earlier ones decode a cut-off JPEG without complaint
@@ -55,7 +57,7 @@ setup(
         "setuptools<82",  # MMEngine imports pkg_resources and distutils
     ],
     extras_require={
-        "all": HOSTS,
+        "all": [*HOSTS, "av>=14.1"],  # PyAV is for videos
         "cls": ["mmpretrain==1.2.*"],
         "export": ["onnx", "onnxruntime"],
         "timm": ["timm>=1.0.15"],
@@ -66,6 +68,8 @@ setup(
             "mypy",
             "import-linter>=2.18",
             "hypothesis",
+            "playwright",
+            "supervision",
             "segmentation-models-pytorch",
             "tensorboard",
             "timm",

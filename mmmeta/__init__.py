@@ -8,6 +8,7 @@ from mmmeta.errors import UserError
 from mmmeta.version import __version__
 
 if TYPE_CHECKING:
+    from mmmeta.api import evaluate, train
     from mmmeta.config.swap import swap_backbone
     from mmmeta.inference.predictor import Predictor, load
     from mmmeta.models import MetaFormer, PoolFormer, ShiftViT, create_backbone
@@ -24,12 +25,15 @@ __all__ = [
     "UserError",
     "__version__",
     "create_backbone",
+    "evaluate",
     "load",
     "swap_backbone",
+    "train",
 ]
 
 # Each is imported at its first use, so that `import mmmeta` needs not even torch.
 _HOMES = {
+    **dict.fromkeys(("evaluate", "train"), "api"),
     "swap_backbone": "config.swap",
     **dict.fromkeys(("Predictor", "load"), "inference.predictor"),
     **dict.fromkeys(("MetaFormer", "PoolFormer", "ShiftViT", "create_backbone"), "models"),

@@ -1,53 +1,135 @@
 """What a model finds in one image, in that image's own pixels, and how to draw it."""
 
-import colorsys
-from collections.abc import Sequence
-from contextlib import suppress
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw
+
+from mmmeta.data.decoding import Source, read_image
+from mmmeta.drawing import palette, write
+from mmmeta.errors import UserError, suggestion
+from mmmeta.patches import Patches, cut_out
 
 SCORE_THRESHOLD = 0.3
 
-_TILE, _CELL = (480, 360), (486, 386)  # a picture on a sheet, and that with its margins and caption
+_MOST_CAPTIONS = 40  # more would hide the objects
 
 
-@dataclass(frozen=True)
+class _WholeWhenAsked:
+    """A field that may be given `Patches`, and is always read as an array."""
+
+    def __get__(self, owner: Any, kind: Any = None) -> Any:
+        if owner is None:
+            raise AttributeError  # so the field has no default
+        if isinstance(held := vars(owner)["masks"], Patches):
+            held = vars(owner)["masks"] = held.whole()
+        return held
+
+    def __set__(self, owner: Any, value: np.ndarray | Patches | None) -> None:
+        vars(owner)["masks"] = value
+
+
+class Detection(NamedTuple):
+    box: np.ndarray
+    score: float
+    label: int
+    name: str
+
+
+@dataclass(frozen=True, repr=False)
 class Detections:
     boxes: np.ndarray  # N x 4 corners: x1, y1, x2, y2
     scores: np.ndarray  # N, best first
     labels: np.ndarray  # N indices into `classes`
-    masks: np.ndarray | None  # N x H x W booleans
-    classes: tuple[str, ...]
+    masks: _WholeWhenAsked = _WholeWhenAsked()  # N x H x W booleans, or None
+    classes: tuple[str, ...]  # type: ignore[misc]
+
+    def __repr__(self) -> str:
+        return f"Detections({self.counts()})"
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __iter__(self) -> Iterator[Detection]:
+        return map(Detection, self.boxes, self.scores.tolist(), self.labels.tolist(), self.names)
+
+    def __getitem__(self, index: Any) -> "Detections":
+        """By a place, a slice, a list of places or an array of booleans."""
+        kept, masks = np.arange(len(self))[index].reshape(-1), vars(self)["masks"]
+        masks = None if masks is None else masks[kept]
+        return Detections(self.boxes[kept], self.scores[kept], self.labels[kept], masks, self.classes)
 
     @property
     def names(self) -> list[str]:
         return [self.classes[label] for label in self.labels]
 
-    def draw(self, image: np.ndarray, with_scores: bool = True) -> Image.Image:
-        """`image` is RGB."""
-        pixels = image.copy()
-        for mask, label in zip(self.masks, self.labels, strict=True) if self.masks is not None else ():
-            pixels[mask] = pixels[mask] // 2 + palette()[label % 255] // 2
+    @property
+    def _patches(self) -> Patches | None:
+        masks = vars(self)["masks"]
+        return Patches(list(map(cut_out, masks)), masks.shape[1:]) if isinstance(masks, np.ndarray) else masks
+
+    def filter(self, classes: str | Collection[str] | None = None, min_score: float = 0.0) -> "Detections":
+        names = self.classes if classes is None else [classes] if isinstance(classes, str) else classes
+        if unknown := [name for name in names if name not in self.classes]:
+            raise UserError(
+                f"the model has no class {unknown[0]!r}.{suggestion(str(unknown[0]), self.classes)}"
+            )
+        is_named = np.isin(self.labels, [self.classes.index(name) for name in names])
+        return self[is_named & (self.scores >= min_score)]
+
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(self.names))
+
+    def to_json(self) -> str:
+        return json.dumps(self._records())
+
+    def to_supervision(self) -> Any:
+        import supervision
+
+        names = {"class_name": np.array(self.names, str)}
+        masks = self.masks if len(self) else None
+        return supervision.Detections(self.boxes, masks, self.scores, self.labels, data=names)  # type: ignore[arg-type]
+
+    def _records(self) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = [
+            {
+                "class_name": name,
+                "bbox": [round(side, 2) for side in (x1, y1, x2 - x1, y2 - y1)],
+                "score": score,
+            }
+            for (x1, y1, x2, y2), score, name in zip(
+                self.boxes.tolist(), self.scores.tolist(), self.names, strict=True
+            )
+        ]
+        for record, code in zip(
+            records, masks.run_length_codes() if (masks := self._patches) else (), strict=False
+        ):
+            record["segmentation"] = {"size": code["size"], "counts": code["counts"].decode()}
+        return records
+
+    def draw(self, image: Source, with_scores: bool = True) -> Image.Image:
+        """`image` is a path, a PIL image or an RGB array."""
+        pixels, masks = _rgb(image), self._patches
+        for patch, label in zip(masks.items if masks else (), self.labels, strict=False):
+            window = pixels[patch.window]
+            window[patch.pixels] = window[patch.pixels] // 2 + palette()[label % 255] // 2
         picture = Image.fromarray(pixels)
         pen, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 400))
-        for box, score, label, name in reversed(
-            list(zip(self.boxes, self.scores, self.labels, self.names, strict=True))
-        ):
-            pen.rectangle(
-                [*np.minimum(box[:2], box[2:]), *np.maximum(box[:2], box[2:])],
-                outline=tuple(palette()[label % 255].tolist()),
-                width=unit,
-            )
-            _write(
-                pen, (box[0] + 2 * unit, box[1] + unit), f"{name} {score:.2f}" if with_scores else name, unit
-            )
+        for box, score, label, name in reversed(list(self)):
+            corners = [*np.minimum(box[:2], box[2:]), *np.maximum(box[:2], box[2:])]
+            width = int(np.clip(np.abs(box[2:] - box[:2]).min() / 8, 1, unit))
+            pen.rectangle(corners, outline=tuple(palette()[label % 255].tolist()), width=width)
+            if len(self) <= _MOST_CAPTIONS:
+                write(
+                    pen,
+                    (box[0] + 2 * unit, box[1] + unit),
+                    f"{name} {score:.2f}" if with_scores else name,
+                    unit,
+                )
         return picture
 
 
@@ -61,8 +143,16 @@ class Segmentation:
         picture.putpalette(palette().tobytes())
         return picture
 
-    def draw(self, image: np.ndarray, with_scores: bool = True) -> Image.Image:
-        return Image.blend(Image.fromarray(image), self.label_map().convert("RGB"), 0.5)
+    def draw(self, image: Source, with_scores: bool = True) -> Image.Image:
+        return Image.blend(Image.fromarray(_rgb(image)), self.label_map().convert("RGB"), 0.5)
+
+    def counts(self) -> dict[str, int]:
+        """Of pixels."""
+        counts = np.bincount(self.labels.ravel()).tolist()
+        return {name: count for name, count in zip(self.classes, counts, strict=False) if count}
+
+    def to_json(self) -> str:
+        return json.dumps([{"class_name": name, "pixels": count} for name, count in self.counts().items()])
 
 
 @dataclass(frozen=True)
@@ -74,55 +164,24 @@ class Classification:
     def name(self) -> str:
         return self.classes[self.scores.argmax()]
 
-    def draw(self, image: np.ndarray, with_scores: bool = True) -> Image.Image:
-        picture = Image.fromarray(image)
+    def counts(self) -> dict[str, int]:
+        return {self.name: 1}
+
+    def to_json(self) -> str:
+        return json.dumps(self._records())
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"class_name": self.name, "score": round(float(self.scores.max()), 5)}]
+
+    def draw(self, image: Source, with_scores: bool = True) -> Image.Image:
+        picture = Image.fromarray(_rgb(image))
         text = f"{self.name} {self.scores.max():.2f}" if with_scores else self.name
-        _write(ImageDraw.Draw(picture), (4, 2), text, max(1, round(max(picture.size) / 250)))
+        write(ImageDraw.Draw(picture), (4, 2), text, max(1, round(max(picture.size) / 250)))
         return picture
 
 
 Result = Detections | Segmentation | Classification
 
 
-@cache
-def palette() -> np.ndarray:
-    """256 colours whose neighbours differ most. The last, for ignored pixels, is black."""
-    hues = [
-        colorsys.hsv_to_rgb(index * 0.618 % 1, 0.9 - index // 8 % 2 * 0.4, 1 - index % 3 * 0.15)
-        for index in range(255)
-    ]
-    return (np.array([*hues, (0, 0, 0)]) * 255).astype(np.uint8)
-
-
-def sheet(pictures: Sequence[Image.Image], captions: Sequence[str], columns: int) -> Image.Image:
-    width, height = _CELL
-    page = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height))
-    for index, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
-        x, y = index % columns * width + 3, index // columns * height
-        page.paste(ImageOps.contain(picture, _TILE), (x, y + 22))
-        _write(ImageDraw.Draw(page), (x, y + 3), caption[:55], 1.5)
-    return page
-
-
-def is_sheet(path: Path) -> bool:
-    """By its grid, and by the black margin above each row."""
-    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as page:
-        is_grid = not (page.width % _CELL[0] or page.height % _CELL[1])
-        return is_grid and np.asarray(page.convert("L"))[:: _CELL[1]].mean() < 4
-    return False
-
-
-def _write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, unit: float) -> None:
-    text, font = " ".join(text.split()), _font(round(9 * unit))
-    *_, width, height = pen.textbbox((0, 0), text, font, stroke_width=1)
-    inside = np.minimum(place, np.subtract(pen.im.size, (width, height))).clip(0)
-    pen.text(tuple(inside), text, "white", font, stroke_width=1, stroke_fill="black")
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    import matplotlib  # MMEngine needs it, and Pillow's own font has no accents
-
-    return ImageFont.truetype(
-        f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", size
-    )  # no Path before Pillow 10.2
+def _rgb(image: Source) -> np.ndarray:
+    return read_image(image)[..., ::-1].copy()

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmmeta.benchmark import backbones, whole_models
 from mmmeta.benchmark.comparison import Settings
-from mmmeta.config.flags import Flags
+from mmmeta.config.request import Flags
 from mmmeta.errors import UserError
 from mmmeta.models.variants import BACKBONES
 from mmmeta.runtime.compiling import require_compiler

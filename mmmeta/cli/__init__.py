@@ -9,7 +9,19 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mmmeta.cli import benchmark, convert, doctor, export, inspection, listing, predict, run, test, train
+from mmmeta.cli import (
+    benchmark,
+    compare,
+    convert,
+    doctor,
+    export,
+    inspection,
+    listing,
+    predict,
+    run,
+    test,
+    train,
+)
 from mmmeta.cli.failures import explain, own_up
 from mmmeta.errors import Stopped, UserError
 from mmmeta.version import __version__
@@ -17,6 +29,7 @@ from mmmeta.version import __version__
 COMMANDS = {
     "train": train,
     "test": test,
+    "compare": compare,
     "predict": predict,
     "export": export,
     "inspect": inspection,
@@ -39,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
         command.add_arguments(own)
-        if command not in (listing, doctor, run):
+        if command not in (compare, listing, doctor, run):
             own.add_argument(
                 "--overwrite", action="store_true", help="replace files that mmmeta did not write"
             )

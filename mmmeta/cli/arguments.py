@@ -4,12 +4,13 @@ import math
 import re
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmmeta.config.flags import Flags
+    from mmmeta.config.request import Flags
 
 
 LARGEST_SIZE = 8192
@@ -20,6 +21,16 @@ def whole_number(lowest: int, highest: int = 2**31 - 1) -> Callable[[str], int]:
         if not text.isdecimal() or not lowest <= int(text) <= highest:
             raise ArgumentTypeError(f"expected a whole number from {lowest} to {highest}, not {text!r}")
         return int(text)
+
+    return parse
+
+
+def number(lowest: float, highest: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if lowest <= float(text) <= highest:
+                return float(text)
+        raise ArgumentTypeError(f"expected a number from {lowest:g} to {highest:g}, not {text!r}")
 
     return parse
 
@@ -55,7 +66,7 @@ def add_range_flag(parser: ArgumentParser) -> None:
 
 def add_model_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--backbone", metavar="NAME", help="swap the backbone for one from `mmmeta list`")
+    add("--backbone", metavar="NAME", help="swap the backbone for one from `mmmeta list`, or for timm/NAME")
     add(
         "--size",
         type=whole_number(32, LARGEST_SIZE),
@@ -63,10 +74,16 @@ def add_model_flags(parser: ArgumentParser) -> None:
         help="detectors: the longer side; segmentors: the crop, and the shorter side at test time",
     )
     add(
+        "--tile",
+        type=whole_number(32, LARGEST_SIZE),
+        metavar="N",
+        help="work on N x N pieces of each image; a run remembers it",
+    )
+    add(
         "--max-detections",
         type=whole_number(1, 100_000),
         metavar="N",
-        help="the most detections an image (default: the config's, or more for crowded training data)",
+        help="the most detections an image or tile (default: the config's, or more for crowded training data)",
     )
     add(
         "--cfg-options",
@@ -78,8 +95,10 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a work directory, or a config with --checkpoint")
-    parser.add_argument("--checkpoint", metavar="FILE", help="default: the work directory's last")
+    parser.add_argument(
+        "run", metavar="RUN", help="a work directory, an exported file, or a config with --checkpoint"
+    )
+    parser.add_argument("--checkpoint", metavar="best|last|FILE", help="default: last")
     add_model_flags(parser)
 
 
@@ -94,7 +113,12 @@ def add_data_flags(parser: ArgumentParser) -> None:
         metavar="N",
         help="train: images a process, and the learning rate follows; test: the most in one pass",
     )
-    add("--work-dir", type=Path, metavar="DIR", help="where results go (default: work_dirs/CONFIG)")
+    add(
+        "--work-dir",
+        type=Path,
+        metavar="DIR",
+        help="where results go (default: in work_dirs, by the config's or data's name)",
+    )
     add("--amp", action="store_true", help="mixed precision: bfloat16, or float16 on a GPU without it")
     add("--compile", action="store_true", help="torch.compile the backbone; needs a C++ compiler")
     add("--seed", type=whole_number(0), metavar="N", help="random seed (default: a new one)")
@@ -129,7 +153,7 @@ class _AddOptions(Action):
 
 
 def flags_from(args: Namespace) -> "Flags":
-    from mmmeta.config.flags import Flags
+    from mmmeta.config.request import Flags
     from mmmeta.data.class_lists import names_from
 
     given = {field.name: getattr(args, field.name, None) for field in fields(Flags)}

@@ -93,7 +93,7 @@ def run(args: Namespace) -> None:
             + "\n"
         )
     if pictures:
-        from mmmeta.results import sheet
+        from mmmeta.drawing import sheet
 
         sheet_file.save(
             sheet([picture for picture, _ in pictures], [caption for _, caption in pictures], columns=3)
@@ -105,7 +105,7 @@ def run(args: Namespace) -> None:
 
 def _outputs(args: Namespace, root: Path, places: list[Path]) -> tuple["NamedFile", "NamedFile | None"]:
     from mmmeta.data.images import SUFFIXES, find_images
-    from mmmeta.results import is_sheet
+    from mmmeta.drawing import is_sheet
     from mmmeta.saving import NamedFile
 
     def is_report(path: Path) -> bool:

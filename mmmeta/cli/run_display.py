@@ -14,6 +14,7 @@ from mmengine.runner import Runner
 
 from mmmeta.cli.console import new_console, table
 from mmmeta.cli.progress import Progress
+from mmmeta.config.model_file import is_onnx
 from mmmeta.hosts.nodes import datasets
 from mmmeta.report.files import REPORT_FILES
 from mmmeta.runtime.hooks import AutocastFeatures
@@ -93,15 +94,16 @@ class RunDisplay(Hook):
         # COCO's -1 means that the data has no object of that size.
         rows = [(key, "n/a" if value == -1 else f"{value:.3f}") for key, value in result.metrics.items()]
         self.console.print(table(("metric", "value"), rows))
+        if result.score_threshold is not None:
+            self.say(f"The score threshold with the best F1 is {result.score_threshold:g}.")
         written = [name for name in REPORT_FILES if (result.work_dir / name).exists()]
         self.say(f"In {result.work_dir}: {', '.join(written)}")
 
     def _summarise(self, runner: Runner, split: str, loader: Any) -> None:
         model, cfg = bare_model(runner), runner.cfg
         backbone = cfg.model.get("backbone", {})
-        name = (
-            f"{str(backbone.get('type', 'no backbone')).removeprefix('mmmeta.')} {backbone.get('arch', '')}"
-        )
+        arch = "" if isinstance(backbone.get("arch"), dict) else backbone.get("arch", "")
+        name = f"{str(backbone.get('type', 'no backbone')).removeprefix('mmmeta.')} {arch}"
         millions = sum(parameter.numel() for parameter in model.parameters()) / 1e6
         classes = len(getattr(loader.dataset, "metainfo", {}).get("classes", ()))
         root = datasets(cfg[f"{split}_dataloader"])[0].get("data_root") or "."
@@ -109,11 +111,13 @@ class RunDisplay(Hook):
         scratch = (
             not cfg.get("load_from") and not backbone.get("init_cfg") and not cfg.model.get("pretrained")
         )
+        built = f"{type(model).__name__} on {name.strip()}, {millions:.1f} M parameters"
         self.say(
-            f"Model     {type(model).__name__} on {name.strip()}, {millions:.1f} M parameters"
-            + (", from scratch" if scratch else "")
+            f"Model     {cfg.load_from if is_onnx(cfg) else built}" + (", from scratch" if scratch else "")
         )
         self.say(f"Data      {len(loader.dataset):,} images, {classes} classes, in {os.path.normpath(root)}")
+        if is_onnx(cfg):
+            return self.say(f"Device    ONNX Runtime's {model.session.get_providers()[0]}")
         self.say(f"Device    {device}" + (f" x {runner.world_size} processes" if runner.distributed else ""))
         amp, workers = _mixed_type(runner, split), cfg[f"{split}_dataloader"].num_workers
         path = describe_path(getattr(model, "backbone", None), amp, split == "train")

@@ -1,4 +1,4 @@
-"""Evaluate a checkpoint, and write metrics.json."""
+"""Evaluate a checkpoint, and write its scores and report.html."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -2,14 +2,16 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mmmeta.cli.arguments import add_data_flags, add_model_flags, flags_from, whole_number
+from mmmeta.cli.arguments import add_data_flags, add_model_flags, flags_from, number, whole_number
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "config",
+        nargs="?",
         metavar="CONFIG",
-        help="a file, a work directory, a name from `mmmeta list`, or that of a stock config",
+        help="a file, a work directory, a name from `mmmeta list`, or that of a stock config (default: chosen "
+        "from --data)",
     )
     parser.add_argument(
         "--weights",
@@ -21,12 +23,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     length.add_argument(
         "--epochs", type=whole_number(1), metavar="N", help="the same, in passes over the data"
     )
+    length.add_argument(
+        "--minutes", type=number(0.01, 1e6), metavar="N", help="the same, as the time to fill here"
+    )
+    parser.add_argument(
+        "--patience", type=whole_number(1), metavar="N", help="stop after N validations with no better score"
+    )
     parser.add_argument("--resume", action="store_true", help="continue from the last checkpoint")
     add = parser.add_argument
     add(
         "--recipe",
-        choices=["paper", "quick"],
-        help="quick: a short schedule and slim heads, sized from the data",
+        choices=["best", "paper", "quick"],
+        help="best: chosen from the data (the default with no CONFIG); paper: the config as it is; quick: "
+        "that, slim and short",
+    )
+    add(
+        "--augment",
+        nargs="+",
+        choices=["flip", "vflip", "scale", "colour", "none"],
+        help="the best recipe's augmentation (default: flip, scale, and vflip if the images have no way up)",
     )
     add(
         "--accumulate",
@@ -35,7 +50,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="batches for each update; the learning rate follows",
     )
     add("--save-every", type=whole_number(1), metavar="N", help="iterations between checkpoints")
-    add("--tensorboard", action="store_true", help="also log for TensorBoard")
+    add(
+        "--track",
+        action="append",
+        choices=["wandb", "mlflow", "tensorboard"],
+        help="also log to this tracker",
+    )
+    add("--tensorboard", action="store_true", help="the same as --track tensorboard")
     add_data_flags(parser)
     add_model_flags(parser)
 

@@ -30,7 +30,7 @@ def _check(model: nn.Module, name: str, part: nn.Module | None) -> None:
         return
     backbone: Any = part if name == "backbone" else model._modules.get("backbone")
     neck = model._modules.get("neck")
-    if not _is_from(backbone, "mmmeta."):
+    if not _is_from(backbone, "mmmeta.models."):
         return
     if name == "backbone":
         _check_colours(getattr(model, "data_preprocessor", None), backbone)

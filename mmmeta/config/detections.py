@@ -1,10 +1,12 @@
 """The cap on detections for each image, in the head and in the score."""
 
 from collections.abc import Mapping
+from statistics import median
 from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
+from mmmeta.config.tiling import tiling_of
 from mmmeta.data.description import Description
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind, walk
@@ -13,6 +15,7 @@ from mmmeta.log import note
 COCO_CAP = 100
 
 _HEADROOM = 1.25
+_CLUSTERING = 4  # a tile may hold this many times its share of an image's objects
 _KEYS = ("max_per_img", "max_per_image")
 _PROPOSALS, _CANDIDATES = 3, 10  # for each detection
 
@@ -63,18 +66,21 @@ def follow_crowding(cfg: Config, found: Description) -> None:
         (n for item in found.summaries if item.split.name == "train" for n in item.objects_an_image),
         default=0,
     )
+    if (tiling := tiling_of(cfg)) and most:
+        area = median(width * height for width, height in found.summaries[0].sizes)
+        most = min(most, round(most * _CLUSTERING * tiling.tile**2 / area))
     if most > COCO_CAP and _limits(cfg):
         set_cap(cfg, -int(-most * _HEADROOM // COCO_CAP) * COCO_CAP, at_least=True)
         note(
-            f"A training image has {most:,} objects, so the cap on detections follows. "
+            f"A training {'tile may have' if tiling else 'image has'} {most:,} objects, so the cap on detections follows. "
             "--max-detections sets it."
         )
 
 
 def cap_note(cfg: Config) -> list[str]:
-    cap = score_cap(cfg)
+    cap, unit = score_cap(cfg), "a tile" if tiling_of(cfg) else "an image"
     return (
-        [f"Scores count up to {cap:,} detections an image, where COCO's count {COCO_CAP}."]
+        [f"Scores count up to {cap:,} detections {unit}, where COCO's count {COCO_CAP}."]
         if cap not in (None, COCO_CAP)
         else []
     )

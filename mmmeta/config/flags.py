@@ -1,15 +1,11 @@
 """The flags, in their order: first where things come from, then the recipe, and last --cfg-options."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
 from mmengine.config import Config
 
-from mmmeta.config import batch, quick, schedule
+from mmmeta.config import batch, best, quick, schedule, tiling
 from mmmeta.config.data_fit import count_training_images
 from mmmeta.config.data_paths import set_data_root, set_split
 from mmmeta.config.detections import set_cap
@@ -17,8 +13,10 @@ from mmmeta.config.initial_weights import set_weights
 from mmmeta.config.input_bands import fit_bands
 from mmmeta.config.options import merge_options
 from mmmeta.config.reading import add_hook
+from mmmeta.config.request import Flags
 from mmmeta.config.size import set_size
 from mmmeta.config.swap import set_backbone
+from mmmeta.config.tracking import set_tracking
 from mmmeta.data.description import Description
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import loaders
@@ -26,35 +24,7 @@ from mmmeta.log import note
 from mmmeta.tasks import task_of
 
 _RATE = "optim_wrapper.optimizer.lr"
-
-
-@dataclass(frozen=True)
-class Flags:
-    """None, False and empty leave the config as it is."""
-
-    data: Path | None = None
-    classes: Sequence[str] = ()
-    split: str | None = None
-    range: tuple[float, float] | None = None
-    max_detections: int | None = None
-    backbone: str | None = None
-    weights: str | None = None
-    recipe: str = "paper"
-    iters: int | None = None
-    epochs: int | None = None
-    size: int | None = None
-    batch_size: int | None = None
-    accumulate: int | None = None
-    save_every: int | None = None
-    work_dir: Path | None = None
-    amp: bool = False
-    compile: bool = False
-    tensorboard: bool = False
-    seed: int | None = None
-    resume: bool = False
-    overwrite: bool = False
-    launcher: str | None = None
-    cfg_options: Mapping[str, Any] = field(default_factory=dict)
+_VALIDATIONS, _WATCHED_VALIDATIONS = 4, 20
 
 
 def set_sources(cfg: Config, flags: Flags) -> None:
@@ -86,9 +56,26 @@ def set_recipe(
 
     `resumed` are the saved settings of a run that continues.
     """
-    if flags.size is not None and flags.recipe != "quick":
-        set_size(cfg, flags.size)
-    _set_training(cfg, flags, data, resumed or {})
+    if flags.augment and flags.recipe != "best":
+        raise UserError("--augment belongs to --recipe best. Other recipes keep their config's pipeline.")
+    if flags.tile:
+        tiling.require_tileable(task_of(cfg))
+    if flags.recipe == "best":
+        best.require_supported(cfg)
+        best.set_best(cfg, data(), flags)
+    else:
+        tile = flags.tile or (own.tile if flags.size and (own := tiling.tiling_of(cfg)) else None)
+        if flags.size is not None and flags.recipe != "quick" and not tile:
+            set_size(cfg, flags.size)
+        _set_training(cfg, flags, data, resumed or {})
+        if tile:
+            tiling.resize_training_tiles(cfg, tile, flags.size)
+    if (flags.accumulate or 1) > 1:
+        cfg.train_cfg.accumulate = flags.accumulate
+    set_intervals(cfg, flags)
+    if flags.patience is not None:
+        schedule.set_patience(cfg, flags.patience, task_of(cfg).main_score)
+    set_tracking(cfg, [*flags.track, *["tensorboard"] * flags.tensorboard])
     rate = batch.rate_of(cfg)
     _finish(cfg, flags, "train")
     batch.require_valid_rate(cfg)
@@ -101,13 +88,21 @@ def set_recipe(
         batch.scale_absolute_rates(cfg, (batch.rate_of(cfg) or rate) / rate)
 
 
+def set_intervals(cfg: Config, flags: Flags) -> None:
+    """Of validating and saving, for the run's final length."""
+    if flags.recipe in ("quick", "best"):
+        schedule.validate_often(cfg, _WATCHED_VALIDATIONS if flags.patience else _VALIDATIONS)
+    if flags.save_every is not None:
+        schedule.set_save_every(cfg, flags.save_every)
+
+
 def set_evaluation(cfg: Config, flags: Flags) -> None:
     """For a config whose `load_from` is the checkpoint to evaluate."""
     checkpoint = cfg.get("load_from")
     set_sources(cfg, flags)
     if flags.split is not None:
         set_split(cfg, flags.split, flags.data)
-    if flags.size is not None:
+    if flags.size is not None and not (flags.tile or tiling.tiling_of(cfg)):
         set_size(cfg, flags.size)
     _finish(cfg, flags, "test")
     cfg.merge_from_dict({"load_from": checkpoint, "resume": False})
@@ -156,23 +151,17 @@ def _set_training(
         ) * accumulate
     if is_quick:
         quick.require_supported(cfg)
-        quick.set_quick(cfg, data(), flags.size, batch.global_batch(cfg))
+        quick.set_quick(cfg, data(), flags.size or flags.tile, batch.global_batch(cfg))
     if flags.iters is not None:
         schedule.set_iters(cfg, flags.iters, epoch_length)
     elif flags.epochs is not None:
         schedule.set_epochs(cfg, flags.epochs, epoch_length())
-    elif not is_quick and not _has_option(flags, "train_cfg.max_iters", "param_scheduler"):
+    elif not (is_quick or flags.minutes) and not _has_option(flags, "train_cfg.max_iters", "param_scheduler"):
         batch.keep_images_seen(
             cfg, recipe_batch, batch.global_batch(with_source_options(cfg, flags)), resumed
         )
-    if is_quick:
-        quick.validate_often(cfg)
     if accumulate > 1 or "accumulate" in cfg.train_cfg:
         cfg.train_cfg.accumulate = accumulate
-    if flags.save_every is not None:
-        schedule.set_save_every(cfg, flags.save_every)
-    if flags.tensorboard:
-        _log_to_tensorboard(cfg)
 
 
 def _load_singly(cfg: Config) -> None:
@@ -184,15 +173,6 @@ def _load_singly(cfg: Config) -> None:
         note("Evaluation batches only images of one shape: padding would change the backbone's features.")
     for loader in evaluated:
         loader.batch_size = 1
-
-
-def _log_to_tensorboard(cfg: Config) -> None:
-    if find_spec("tensorboard") is None:
-        raise UserError("--tensorboard needs the package of that name: pip install tensorboard")
-    visualizer = cfg.get("visualizer") or {"type": "Visualizer"}
-    backends = visualizer.get("vis_backends") or [{"type": "LocalVisBackend"}]
-    others = [backend for backend in backends if backend["type"] != "TensorboardVisBackend"]
-    cfg.visualizer = {**visualizer, "vis_backends": [*others, {"type": "TensorboardVisBackend"}]}
 
 
 def sets_the_cap(flags: Flags) -> bool:

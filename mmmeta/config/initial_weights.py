@@ -7,8 +7,9 @@ from mmengine.config import Config
 
 from mmmeta.config.reading import has_our_backbone
 from mmmeta.config.stored import last_checkpoint, read_meta
-from mmmeta.hosts.nodes import walk
+from mmmeta.hosts.nodes import kind, walk
 from mmmeta.weights.catalogue import PUBLISHED
+from mmmeta.weights.files import read_checkpoint, tensors_in
 from mmmeta.weights.loading import read_weights
 from mmmeta.weights.sources import locate
 
@@ -23,11 +24,20 @@ def set_weights(cfg: Config, weights: str) -> None:
     if path.is_dir() and weights not in PUBLISHED and (last := last_checkpoint(path)):  # a work directory
         path, weights = last, str(last)
     source = str(path.absolute()) if path.exists() and weights not in PUBLISHED else weights
+    if kind(cfg.model.get("backbone", {})) == "TimmBackbone" and not _is_whole_model(weights):
+        cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
+        return
     heads = {part for key in read_weights(weights) if (part := key.partition(".")[0]).endswith("head")}
     if heads and heads == {key for key, value in cfg.model.items() if key.endswith("head") and value}:
         cfg.load_from = source
     else:
         cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
+
+
+def _is_whole_model(weights: str) -> bool:
+    return any(
+        key.startswith("backbone.net.") for key in tensors_in(read_checkpoint(locate(weights)), weights)
+    )
 
 
 def drop_backbone_weights(cfg: Config) -> None:

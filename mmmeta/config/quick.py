@@ -44,9 +44,9 @@ def set_quick(cfg: Config, found: Description, size: int | None, global_batch: i
         read_weights(cfg.load_from).get("neck.lateral_convs.0.conv.weight") if cfg.get("load_from") else None
     )
     if lateral is None or len(lateral) == _WIDTH:
-        _slim(cfg.model)
+        slim(cfg.model)
         if train and train.object_shares:
-            _fit_anchors(cfg.model, train, size)
+            fit_anchors(cfg.model, train, size)
     from_scratch = lateral is None and not cfg.model.backbone.get("init_cfg")
     if from_scratch and cfg.model.backbone.type == "mmmeta.PoolFormer":
         cfg.model.backbone.layer_scale = 0.1  # from 1e-5, the blocks would hardly start within the run
@@ -62,7 +62,7 @@ def usual_size(crops: bool, train: Summary | None) -> int:
     return max(64, min(limit, 32 * round(usual / 32)))
 
 
-def _slim(model: ConfigDict) -> None:
+def slim(model: ConfigDict) -> None:
     model.neck.out_channels = _WIDTH
     for part in walk([value for key, value in model.items() if key.endswith("_head")]):
         for key in ("in_channels", "feat_channels", "out_channels", "conv_out_channels", "channels"):
@@ -78,7 +78,7 @@ def _slim(model: ConfigDict) -> None:
             head.norm_cfg = {"type": "GN", "num_groups": 8}
 
 
-def _fit_anchors(model: ConfigDict, train: Summary, size: int) -> None:
+def fit_anchors(model: ConfigDict, train: Summary, size: int) -> None:
     """The two smallest anchors bracket the small objects, and the largest still span the image."""
     anchors = (model.get("bbox_head") or model.rpn_head).anchor_generator
     small = quantiles(train.object_shares * 2, n=50, method="inclusive")[0] * size
@@ -102,9 +102,22 @@ def _tune_detector(cfg: Config, found: Description) -> None:
         model.bbox_head.update(reg_decoded_bbox=True)
         model.bbox_head.loss_bbox = {"type": "GIoULoss", "loss_weight": 2.0}
     else:
-        model.train_cfg.rpn_proposal.update(nms_pre=500, max_per_img=300)
-        model.train_cfg.rcnn.sampler.num = 128
-        model.test_cfg.rpn.update(nms_pre=500, max_per_img=300)
+        use_fewer_proposals(model)
+
+
+def use_fewer_proposals(model: ConfigDict) -> None:
+    model.train_cfg.rpn_proposal.update(nms_pre=500, max_per_img=300)
+    model.train_cfg.rcnn.sampler.num = 128
+    model.test_cfg.rpn.update(nms_pre=500, max_per_img=300)
+
+
+def class_weights(found: Description) -> list[float] | None:
+    """mIoU counts every class alike, so rare ones weigh more, within bounds."""
+    if not found.summaries:
+        return None
+    counts = found.summaries[0].counts
+    usual = median(counts.values())
+    return [round(min(max((usual / max(counts[name], 1)) ** 0.5, 0.25), 4), 2) for name in found.classes]
 
 
 def _tune_segmentor(cfg: Config, found: Description) -> None:
@@ -113,12 +126,8 @@ def _tune_segmentor(cfg: Config, found: Description) -> None:
     head.pop("out_channels", None)  # one output for each class
     # With class weights, mmseg's own mean fails on ignored pixels. MMEngine averages an unreduced loss.
     entropy: dict[str, Any] = {"type": "CrossEntropyLoss", "reduction": "none"}
-    if found.summaries:
-        # mIoU counts every class alike, so rare ones weigh more, within bounds.
-        counts = found.summaries[0].counts
-        usual = median(counts.values())
-        weights = (min(max((usual / max(counts[name], 1)) ** 0.5, 0.25), 4) for name in found.classes)
-        entropy["class_weight"] = [round(weight, 2) for weight in weights]
+    if weights := class_weights(found):
+        entropy["class_weight"] = weights
     overlap = [{"type": "mmmeta.LovaszLoss", "loss_weight": 1.5}] if head.num_classes > 1 else []
     head.loss_decode = [entropy, *overlap]
 
@@ -154,9 +163,3 @@ def _schedule(cfg: Config, rate: float, iters: int, global_batch: int) -> None:
             "end": iters,
         },
     ]
-
-
-def validate_often(cfg: Config) -> None:
-    """A few points for the plot of the score, once the run's length is final."""
-    iters = cfg.train_cfg.max_iters
-    cfg.train_cfg.val_interval = cfg.default_hooks.checkpoint.interval = max(-(-iters // 4), min(iters, 50))

@@ -2,6 +2,7 @@
 
 import os
 from copy import deepcopy
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -52,7 +53,11 @@ def find_config(name: str) -> Path:
     if "::" in name and not name.startswith("mmmeta::"):
         return stock.in_package(*name.split("::", 1))
     path, shipped = Path(name.removeprefix("mmmeta::")).expanduser(), shipped_configs()
-    if path.is_file():
+    if path.suffix in (".safetensors", ".onnx"):
+        raise UserError(
+            f"{name} is not a config. To train on from a .safetensors file, give it as --weights."
+        )
+    if path.is_file() and not name.startswith("mmmeta::"):
         return path
     stem = path.name.removesuffix(".py")
     if stem in shipped and path.parent in (Path(), Path("configs")):
@@ -81,13 +86,22 @@ def read_config(path: Path) -> Config:
     return RunConfig(cfg.to_dict(), cfg_text=cfg.text if named in cfg.text else f"{cfg.text}\n{named}")
 
 
+def require_host(cfg: Config, source: Path) -> None:
+    if (scope := cfg.get("default_scope")) and find_spec(scope) is None:
+        extra = "all,cls" if scope == "mmpretrain" else "all"
+        raise UserError(
+            f'{source.name} needs {scope}, which is missing. In mmmeta\'s folder: pip install ".[{extra}]"'
+        )
+
+
 def files_of(cfg: Config) -> list[Path]:
     """Its bases, and last its own file. MMEngine heads the text of each with its path."""
     return [Path(line) for line in cfg.text.splitlines() if line.endswith(".py") and os.path.isfile(line)]
 
 
 def has_our_backbone(cfg: Config) -> bool:
-    return str(cfg.model.get("backbone", {}).get("type")).startswith("mmmeta.")
+    name = str(cfg.model.get("backbone", {}).get("type"))
+    return name.startswith("mmmeta.") and name != "mmmeta.TimmBackbone"
 
 
 def add_hook(cfg: Config, name: str, **options: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
+from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind, walk
 from mmmeta.log import note
 
@@ -196,3 +197,26 @@ def _scale(scheduler: ConfigDict, stretch: _Stretch) -> None:
         scheduler.end = max(scheduler.end, scheduler.get("begin", 0) + 1)
     if "milestones" in scheduler:
         scheduler.milestones = [max(1, stretch.start(step)) for step in scheduler.milestones]
+
+
+def validate_often(cfg: Config, times: int) -> None:
+    """Once a run's length in iterations is final."""
+    iters = cfg.train_cfg.max_iters
+    cfg.train_cfg.val_interval = max(-(-iters // times), min(iters, _SHORTEST_INTERVAL))
+    cfg.default_hooks.checkpoint.interval = cfg.train_cfg.val_interval
+
+
+def set_patience(cfg: Config, patience: int, score: str) -> None:
+    if not cfg.get("val_dataloader"):
+        raise UserError("--patience watches the validation score, and this config has no val_dataloader.")
+    best = (_saving(cfg) or {}).get("save_best")
+    own = (
+        {"monitor": best}
+        if isinstance(best, str) and best != "auto"
+        else {"monitor": score, "rule": "greater"}
+    )
+    hook = {"type": "EarlyStoppingHook", **own, "patience": patience, "min_delta": 1e-6, "strict": True}
+    cfg.custom_hooks = [
+        *(other for other in cfg.get("custom_hooks") or () if kind(other) != hook["type"]),
+        hook,
+    ]

@@ -30,6 +30,12 @@ def set_size(cfg: Config, size: int) -> None:
         later = [preprocessor.get("batch_augments"), cfg.get("custom_hooks")] if split == "train" else []
         steps = list(walk([loader, *later]))
         resizes = [step for step in steps if kind(step) in _RESIZES and _scale_key(step) in step]
+        if (
+            not resizes
+            and split != "train"
+            and any(kind(hook) == "Tiles" for hook in walk(cfg.get("custom_hooks")))
+        ):
+            continue
         if not resizes:
             raise UserError(f"--size found no resize in the {split} pipeline; set the size in the config.")
         canvas = next((step[key] for step in steps if (key := _canvas_key(step))), None)
@@ -100,11 +106,15 @@ def _shorter_side(scale: Any, size: int) -> Any:
     return _same_form(scale, [(round(a * factor), round(b * factor)) for a, b in pairs])
 
 
-def longer_side(cfg: Config) -> int | None:
-    """The most that a detector's evaluation resizes an image to."""
+def evaluated_scale(cfg: Config) -> tuple[int, int] | None:
+    """The bounds that evaluation resizes an image to."""
     steps = [
         step
         for step in walk(cfg.get("val_dataloader"))
         if kind(step) in _RESIZES and _scale_key(step) in step
     ]
-    return max((max(pair) for step in steps for pair in _pairs(step[_scale_key(step)])), default=None)
+    return max((pair for step in steps for pair in _pairs(step[_scale_key(step)])), key=max, default=None)
+
+
+def longer_side(cfg: Config) -> int | None:
+    return max(bounds) if (bounds := evaluated_scale(cfg)) else None

@@ -1,7 +1,9 @@
 """How a work directory is read."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -9,10 +11,12 @@ from mmengine.config import Config
 
 from mmmeta.errors import UserError
 from mmmeta.saving import Folder
+from mmmeta.weights.described import description_in
 from mmmeta.weights.files import read_checkpoint
 
 CONFIG = "config.py"
 POINTER = "last_checkpoint"
+HISTORY = "evaluations.json"
 
 FORMAT = 1
 
@@ -58,7 +62,44 @@ def last_checkpoint(folder: Path) -> Path | None:
     raise UserError(f"{pointer} names {candidates[0].name}, which is not there. Correct or delete the file.")
 
 
+def best_checkpoint(folder: Path) -> Path:
+    saved = sorted(path for path in checkpoints_in(folder) if path.name.startswith("best_"))
+    if not saved:
+        raise UserError(
+            f"{folder} has no best checkpoint: the run has not validated, or its config has no save_best."
+        )
+    if len({re.sub(r"(iter|epoch)_\d+$", "", path.stem) for path in saved}) > 1:
+        raise UserError(
+            f"{folder} has a best checkpoint for each of several scores. Name one: {saved[0]}, ..."
+        )
+    return max(saved, key=lambda path: int(path.stem.rpartition("_")[2]))
+
+
+def history_in(folder: Path) -> list[dict[str, Any]]:
+    """A run's evaluations, oldest first."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return [entry for entry in json.loads((folder / HISTORY).read_bytes()) if "metrics" in entry]
+    return []
+
+
+def best_threshold(checkpoint: Path) -> float | None:
+    """From the run's own validation, where that found one; a later test may have been on other data."""
+    found = [entry for entry in history_in(checkpoint.parent) if entry.get("score_threshold") is not None]
+    own = [entry for entry in found if entry.get("command") == "train"]
+    labels = {entry.get("labels") for entry in own}
+    again = [
+        entry
+        for entry in found
+        if PureWindowsPath(entry.get("checkpoint") or "").name == checkpoint.name
+        and checkpoint.name not in [PureWindowsPath(other.get("checkpoint") or "").name for other in own]
+        and entry.get("labels") in labels
+    ]
+    return next((entries[-1]["score_threshold"] for entries in (again, own, found) if entries), None)
+
+
 def read_meta(checkpoint: Path) -> dict[str, Any]:
+    if checkpoint.suffix == ".onnx":
+        return {"dataset_meta": (description_in(checkpoint) or {}).get("data")}
     meta = read_checkpoint(checkpoint).get("meta")
     meta = meta if isinstance(meta, dict) else {}
     require_known_format(meta.get("mmmeta"), checkpoint)

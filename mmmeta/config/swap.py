@@ -12,6 +12,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
 from mmmeta.config.reading import has_our_backbone
+from mmmeta.config.timm_backbones import PREFIX, find_timm_model
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind, walk
 from mmmeta.log import note
@@ -33,10 +34,13 @@ def swap_backbone(cfg: Config, name: str) -> Config:
 
 
 def set_backbone(cfg: Config, name: str) -> None:
-    widths, model = find_arch(name).widths, cfg.model
+    model = cfg.model
+    widths = () if name.startswith(PREFIX) else find_arch(name).widths
     if not isinstance(old := model.get("backbone"), dict):
         raise UserError(f"this {kind(model)} has no model.backbone to replace.")
     old_channels, strides = _outputs(cfg)
+    if name.startswith(PREFIX):
+        return _set_timm_backbone(cfg, name, old_channels, strides)
     if any(kind(head) == "LRASPPHead" for head in walk(model)):  # it resizes to whatever fine maps it gets
         strides = [*STRIDES[: len(strides) - 1], strides[-1]]
     output_stride, indices = _stages_at(strides)
@@ -62,6 +66,30 @@ def set_backbone(cfg: Config, name: str) -> None:
     fit_head = task_of(cfg).fit_head
     changes += fit_head(model, name) if fit_head else _fit_channels(model, old_channels, channels)
     changes += _fit_normalisation(cfg) + _drop_old_settings(cfg)
+    note(f"Backbone  {'; '.join(changes)}")
+
+
+def _set_timm_backbone(cfg: Config, name: str, old_channels: list[int], strides: list[int]) -> None:
+    found, model = find_timm_model(name), cfg.model
+    places = {stride: place for place, stride in enumerate(found.strides)}
+    if len(set(strides)) < len(strides) or not places.keys() >= set(strides):
+        raise UserError(
+            f"this config cannot take {name}: it needs maps at strides {strides}, not {found.strides}."
+        )
+    channels, old = [found.channels[places[stride]] for stride in strides], model.backbone
+    model.backbone = {
+        "type": "mmmeta.TimmBackbone",
+        "arch": found.arch,
+        "out_indices": tuple(places[stride] for stride in strides),
+        **{key: old[key] for key in ("in_channels",) if key in old},
+        "init_cfg": {"type": "Pretrained", "checkpoint": name},
+    }
+    changes = [f"{kind(old)} -> {name} at strides {strides}"]
+    if task_of(cfg).fit_head:
+        model.neck, model.head.in_channels = {"type": "GlobalAveragePooling"}, channels[-1]
+    else:
+        changes += _fit_channels(model, old_channels, channels)
+    changes += _fit_normalisation(cfg, found.normalisation) + _drop_old_settings(cfg)
     note(f"Backbone  {'; '.join(changes)}")
 
 
@@ -177,16 +205,20 @@ def _refit(part: ConfigDict, old: list[int], new: list[int]) -> list[str]:
     return changed
 
 
-def _fit_normalisation(cfg: Config) -> list[str]:
+def _fit_normalisation(cfg: Config, stats: dict[str, Any] = IMAGENET) -> list[str]:
     preprocessor = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor")
     if preprocessor is None or cfg.model.backbone.get("in_channels", 3) != 3:
         return []
-    wanted = {**IMAGENET, task_of(cfg).rgb_key: True}
+    wanted = {**stats, task_of(cfg).rgb_key: True}
     if all(preprocessor.get(key) == value for key, value in wanted.items()):
         return []
     preprocessor.update(wanted)
     preprocessor.pop("rgb_to_bgr", None)
-    return ["input normalised as ImageNet RGB"]
+    return [
+        "input normalised as ImageNet RGB"
+        if stats == IMAGENET
+        else "input normalised as timm's weights expect"
+    ]
 
 
 def _drop_old_settings(cfg: Config) -> list[str]:

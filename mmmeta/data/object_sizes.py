@@ -17,5 +17,5 @@ def shrinking_note(summary: Summary, longer_side: int) -> list[str]:
     return [
         f"At size {longer_side}, {lost:,} of {len(summary.object_sides):,} objects shrink to under "
         f"{_TINY_SIDE} "
-        "pixels, too small to find. Raise --size, or cut the images into tiles first: there is no --tile yet."
+        "pixels, too small to find. Work on pieces of the images with --tile 640, or raise --size."
     ]

@@ -17,17 +17,11 @@ from mmmeta.hosts import boxes
 from mmmeta.ops.assigning import BACKGROUND
 from mmmeta.ops.devices import send
 from mmmeta.ops.focal import focal_loss
-from mmmeta.ops.precision import widened
 
 Maps = Sequence[Tensor]
 Metas = Sequence[dict[str, Any]]
 
 _CACHED_SHAPES = 32  # about 6 MB each at 800 x 1344
-
-
-def _by_anchor(maps: Maps, width: int) -> Tensor:
-    """N x anchors x `width`, in the anchors' order and in 32 bits."""
-    return widened(torch.cat([item.permute(0, 2, 3, 1).reshape(len(item), -1, width) for item in maps], 1))
 
 
 def _at(values: Tensor, places: Tensor) -> Tensor:
@@ -99,7 +93,7 @@ class RetinaLoss(_AnchorLoss):
             for item, own in zip(scores, levels, strict=True)
         ]
         wanted = objects.boxes_for(assigned, anchors)
-        of_boxes = boxes.regression_losses(head, anchors, _by_anchor(deltas, 4), wanted)
+        of_boxes = boxes.regression_losses(head, anchors, boxes.by_anchor(deltas, 4), wanted)
         count = positive.sum(1).clamp(min=1).sum()
         return {
             "loss_cls": torch.stack(of_classes).sum() * (focal.loss_weight / count),
@@ -126,12 +120,14 @@ class RpnLoss(_AnchorLoss):
     def losses(self, scores: Maps, deltas: Maps, objects: boxes.Objects, metas: Metas) -> dict[str, Tensor]:
         head, (anchors, assigned) = self.head, self.assign(scores, objects, metas)
         positives, negatives = boxes.sample(head.sampler, assigned)
-        logits = _by_anchor(scores, 1)[..., 0]
+        logits = boxes.by_anchor(scores, 1)[..., 0]
         missed = (F.softplus(-logits.gather(1, positives.places)) * positives.real).sum()
         imagined = (F.softplus(logits.gather(1, negatives.places)) * negatives.real).sum()
         priors = anchors[positives.places]
         wanted = objects.boxes_for(assigned.gather(1, positives.places), priors)
-        of_boxes = boxes.regression_losses(head, priors, _at(_by_anchor(deltas, 4), positives.places), wanted)
+        of_boxes = boxes.regression_losses(
+            head, priors, _at(boxes.by_anchor(deltas, 4), positives.places), wanted
+        )
         count = (positives.real.sum(1).clamp(min=1) + negatives.real.sum(1).clamp(min=1)).sum()
         return {
             "loss_rpn_cls": (missed + imagined) * (head.loss_cls.loss_weight / count),
@@ -148,14 +144,14 @@ class RpnLoss(_AnchorLoss):
     def proposals(self, scores: Maps, deltas: Maps, metas: Metas, settings: Any) -> tuple[Tensor, Tensor]:
         """N x k boxes, and which of them are real. NMS waits once an image, for the number that it keeps."""
         anchors, coder, most = self.grid(scores)[0], self.head.bbox_coder, settings.get("nms_pre", -1)
-        chances, best, levels, start = _by_anchor(scores, 1)[..., 0].sigmoid(), [], [], 0
+        chances, best, levels, start = boxes.by_anchor(scores, 1)[..., 0].sigmoid(), [], [], 0
         for level, item in enumerate(scores):
             order = chances[:, start : start + item[0].numel()].argsort(dim=1, descending=True, stable=True)
             best.append((order[:, :most] if most > 0 else order) + start)
             levels.append(chances.new_full((best[-1].shape[1], 1), level))
             start += order.shape[1]
         places = torch.cat(best, 1)
-        found = boxes.decode(coder, anchors[places], _at(_by_anchor(deltas, 4), places))
+        found = boxes.decode(coder, anchors[places], _at(boxes.by_anchor(deltas, 4), places))
         if coder.clip_border:
             limits = send([[[*meta["img_shape"][1::-1]] * 2] for meta in metas], found.device, found.dtype)
             found = torch.minimum(found.clamp_(min=0), limits)

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from mmmeta.ops import assigning
 from mmmeta.ops.devices import send
+from mmmeta.ops.precision import widened
 
 _WIDEST_STEP = abs(math.log(16 / 1000))
 
@@ -46,6 +47,11 @@ class Objects:
     def require_labels_below(self, classes: int) -> None:
         known = (self.labels >= 0) & (self.labels < classes)
         torch._assert_async(known.all(), f"a label lies outside the model's {classes} classes")
+
+
+def by_anchor(maps: Sequence[Tensor], width: int) -> Tensor:
+    """N x anchors x `width`, in the anchors' order and in 32 bits."""
+    return widened(torch.cat([item.permute(0, 2, 3, 1).reshape(len(item), -1, width) for item in maps], 1))
 
 
 def covers_assigner(assigner: Any) -> bool:
@@ -106,17 +112,27 @@ def regression_losses(head: Any, priors: Tensor, deltas: Tensor, boxes: Tensor) 
     else:
         found, wanted = deltas, _encode(coder, priors, boxes)
     if type(loss) is GIoULoss:
-        return loss.loss_weight * (1 - _generalised_overlap(found, wanted, loss.eps))
+        return loss.loss_weight * (1 - generalised_overlap(found, wanted, loss.eps))
     losses = F.smooth_l1_loss(found, wanted, reduction="none", beta=getattr(loss, "beta", 0.0))
     return loss.loss_weight * losses.sum(-1)
 
 
-def _generalised_overlap(a: Tensor, b: Tensor, eps: float) -> Tensor:
-    def area(sides: Tensor) -> Tensor:
-        return sides[..., 0] * sides[..., 1]  # the gradient of `prod` looks for zeros, and so waits
+def _area(sides: Tensor) -> Tensor:
+    return sides[..., 0] * sides[..., 1]  # the gradient of `prod` looks for zeros, and so waits
 
+
+def _shared_and_union(a: Tensor, b: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     (a_low, a_high), (b_low, b_high) = a.chunk(2, -1), b.chunk(2, -1)
-    shared = area((torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).clamp(min=0))
-    union = (area(a_high - a_low) + area(b_high - b_low) - shared).clamp(min=eps)
-    hull = area((torch.maximum(a_high, b_high) - torch.minimum(a_low, b_low)).clamp(min=0)).clamp(min=eps)
+    shared = _area((torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).clamp(min=0))
+    return shared, (_area(a_high - a_low) + _area(b_high - b_low) - shared).clamp(min=eps)
+
+
+def overlap(a: Tensor, b: Tensor) -> Tensor:
+    return torch.div(*_shared_and_union(a, b, 1e-6))
+
+
+def generalised_overlap(a: Tensor, b: Tensor, eps: float) -> Tensor:
+    shared, union = _shared_and_union(a, b, eps)
+    sides = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
+    hull = _area(sides.clamp(min=0)).clamp(min=eps)
     return shared / union - (hull - union) / hull

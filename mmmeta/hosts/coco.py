@@ -18,6 +18,7 @@ from mmmeta.hosts.images import with_our_loader
 from mmmeta.hosts.masks import LoadBoxedMasks
 from mmmeta.hosts.packing import PackPlanes
 from mmmeta.log import note
+from mmmeta.patches import Patches
 from mmmeta.saving import NamedFile
 
 
@@ -61,6 +62,7 @@ class CocoMetric(evaluation.CocoMetric):
     """Scores a model that detects nothing as 0, where mmdet reports nothing. Keeps each class's AP.
 
     `max_detections` is how many detections of one class in one image count. COCO counts 100.
+    With `in_tiles`, the head has applied that cap to each tile, so all count.
     """
 
     _coco_api: Any
@@ -76,10 +78,11 @@ class CocoMetric(evaluation.CocoMetric):
         part: Any = None,
         format: str | None = None,
         max_detections: int | None = None,
+        in_tiles: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        caps = list(self.proposal_nums)
+        self.in_tiles, caps = in_tiles, list(self.proposal_nums)
         self.cap = max_detections or (100 if 100 in caps else max(caps))  # without 100, mmdet's mAP is -1
         self.caps = (
             caps if self.cap == 100 and 100 in caps else [min(1, self.cap), min(10, self.cap), self.cap]
@@ -94,25 +97,34 @@ class CocoMetric(evaluation.CocoMetric):
                 task: NamedFile(Path(f"{prefix}.{task}.json"), _is_dump) for task in ("bbox", "segm")
             }
         self.per_class: dict[str, list[float]] = {}
+        self.predictions: list[Any] = []  # of the last evaluation, for the report
+        self.evaluations: dict[str, Any] = {}
 
     def process(self, data_batch: Any, data_samples: Sequence[Any]) -> None:
         if self._coco_api is None and self.split:  # the classes are not known until now
             self._coco_api = _Annotations(self.truth, self.dataset_meta["classes"])
             del self.truth
+        for found in (sample["pred_instances"] for sample in data_samples):
+            if isinstance(found.get("masks"), Patches):
+                found["masks"] = found["masks"].run_length_codes()
         super().process(data_batch, data_samples)
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         tasks, classwise, classes = self.metrics, self.classwise, self.dataset_meta["classes"]
+        self.predictions, self.evaluations = [prediction for _, prediction in results], {}
+        if self.in_tiles:
+            self.cap = max(self.cap, 101, *(len(item["scores"]) for item in self.predictions))
+            self.caps = [1, 10, self.cap]
         if not self.format_only and not any(len(prediction["scores"]) for _, prediction in results):
             note("The model detected nothing, so every AP is 0.")
             items = self.metric_items or coco_scores.ITEMS
             self.per_class = {f"{task} AP": [0.0] * len(classes) for task in tasks}
             return {f"{task}_{item}": 0.0 for task in tasks if task in ("bbox", "segm") for item in items}
-        self._say_if_capped([prediction for _, prediction in results])
+        self._say_if_capped(self.predictions)
         scores: dict[str, float] = {}
         quick = [task for task in tasks if self._suits_hotcoco(task, results[0][1])]
         for task in quick:
-            scores |= self._score_quickly(task, [prediction for _, prediction in results])
+            scores |= self._score_quickly(task, self.predictions)
         # One at a time, since mmdet gives every task's class scores the same keys.
         for task in (task for task in tasks if task not in quick):
             self.metrics, self.classwise = [task], True
@@ -122,11 +134,11 @@ class CocoMetric(evaluation.CocoMetric):
                 self.per_class[f"{task} AP"] = [float(take(f"{name}_precision")) for name in classes]
         self.metrics, self.classwise = tasks, classwise
         if self.dumps:
-            self._dump([prediction for _, prediction in results])
+            self._dump(self.predictions)
         return scores
 
     def _say_if_capped(self, predictions: list[Any]) -> None:
-        if self._coco_api is None or self.has_said_cap:
+        if self._coco_api is None or self.has_said_cap or self.in_tiles:
             return
         objects = [len(self._coco_api.imgToAnns.get(item["img_id"], ())) for item in predictions]
         if crowded := sum(count > self.cap for count in objects):
@@ -151,6 +163,7 @@ class CocoMetric(evaluation.CocoMetric):
             self._coco_api.dataset, predictions, task, self.iou_thrs, self.caps, self.cap
         )
         MMLogger.get_current_instance().info(f"COCO's scores for {task}:\n{found.table}")
+        self.evaluations[task] = found.evaluation
         # NumPy's rounding, as in mmdet.
         self.per_class[f"{task} AP"] = by_class = np.round(found.by_class, 3).tolist()
         names = [f"{name}_precision" for name in self.dataset_meta["classes"]] if self.classwise else []

@@ -13,6 +13,7 @@ class Scores(NamedTuple):
     overall: dict[str, float]  # -1 where the data has no such object
     by_class: list[float]  # NaN for a class with no object
     table: str
+    evaluation: Any  # hotcoco's. Its images are numbered from 1, in the order of their ids
 
 
 def score(
@@ -53,6 +54,7 @@ def score(
         {item: _mean(part, -1.0) for item, part in zip(ITEMS, parts, strict=True)},
         [_mean(precision[:, :, label, 0, -1], np.nan) for label in range(precision.shape[2])],
         "\n".join(evaluation.summary_lines()),
+        evaluation,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from mmseg import evaluation
-from mmseg.datasets import BaseSegDataset
+from mmseg.datasets import BaseSegDataset, RandomCrop
 from mmseg.models import losses
 
 from mmmeta.data.description import Code, Split
@@ -60,6 +60,10 @@ class LabelMapDataset(BaseSegDataset):
             }
             for image, labels in list_pairs(Split("", folders[0], folders[1], self.part, self.format))
         ]
+
+
+class RandomLabelTile(RandomCrop):
+    """A name of its own, so that it is not taken for the crop that --size sets."""
 
 
 class IoUMetric(evaluation.IoUMetric):

@@ -1,7 +1,7 @@
 """Instance masks that stay inside their boxes, from the loader to the mask head's targets."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import hotcoco
@@ -16,21 +16,9 @@ from torch import Tensor
 from torch.nn.modules.utils import _pair
 
 from mmmeta.ops.devices import send
+from mmmeta.patches import Patch
 
 _CANVAS_PIXELS = 2**25  # of whole masks at a time
-
-
-class Patch(NamedTuple):
-    """A mask is zero outside its patch."""
-
-    top: int
-    left: int
-    pixels: np.ndarray
-
-    @property
-    def window(self) -> tuple[slice, slice]:
-        height, width = self.pixels.shape
-        return slice(self.top, self.top + height), slice(self.left, self.left + width)
 
 
 class BoxedMasks(BitmapMasks):
@@ -108,11 +96,22 @@ class BoxedMasks(BitmapMasks):
             return super().pad(out_shape, pad_val)
         return BoxedMasks(self.patches, *out_shape)
 
+    def crop(self, bbox: np.ndarray) -> "BoxedMasks":
+        left, top, right, bottom = np.clip(bbox, 0, [self.width, self.height] * 2).tolist()
+
+        def cropped(patch: Patch) -> Patch:
+            rows = slice(max(top - patch.top, 0), max(bottom - patch.top, 0))
+            pixels = patch.pixels[rows, max(left - patch.left, 0) : max(right - patch.left, 0)]
+            corner = (max(patch.top - top, 0), max(patch.left - left, 0)) if pixels.size else (0, 0)
+            return Patch(*corner, pixels if pixels.size else pixels[:0, :0])
+
+        return self._each(cropped, max(bottom - top, 1), max(right - left, 1))
+
     def _each(self, change: Callable[[Patch], Patch], height: int, width: int) -> "BoxedMasks":
         return BoxedMasks([change(patch) for patch in self.patches], height, width)
 
 
-def cut_out(mask: np.ndarray) -> Patch:
+def _cut_out(mask: np.ndarray) -> Patch:
     top, left, height, width = cv2.boundingRect(mask.T)  # COCO stores a mask by columns
     return Patch(top, left, mask[top : top + height, left : left + width].copy())
 
@@ -134,7 +133,7 @@ class LoadBoxedMasks(LoadAnnotations):
         for outline in self._process_masks(results):
             if (mask := self._poly2mask(outline, *shape)).shape != shape:
                 return super()._load_masks(results)
-            patches.append(cut_out(mask))
+            patches.append(_cut_out(mask))
         results["gt_masks"] = BoxedMasks(patches, *shape)
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 from mmmeta.data.decoding import read_image
 from mmmeta.data.images import opened
+from mmmeta.drawing import palette
 from mmmeta.errors import UserError
-from mmmeta.results import palette
 from mmmeta.saving import Folder
 from mmmeta.tasks.objects import BOXES
 from mmmeta.tasks.pixels import OVERLAY

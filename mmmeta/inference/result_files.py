@@ -1,120 +1,113 @@
-"""Predict on files and folders, and write pictures and machine-readable results."""
+"""What `predict` writes: pictures, records, counts and perhaps a data set."""
 
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmmeta.data.decoding import Reading, read_image
-from mmmeta.data.images import find_images, header
-from mmmeta.data.survey import Survey
+import numpy as np
+
 from mmmeta.errors import UserError
+from mmmeta.inference import prelabels, video
+from mmmeta.inference.growing import Growing
 from mmmeta.inference.predictor import Predictor
-from mmmeta.inference.released_output import CLASS_LIST, RECORDS, adopt_released_output
-from mmmeta.log import note
+from mmmeta.inference.released_output import CLASS_LIST, RECORDS
+from mmmeta.report.files import csv_text
 from mmmeta.saving import Folder
-from mmmeta.tasks.pixels import OVERLAY
 from mmmeta.tasks.task import Task
 
+COUNTS = "counts.csv"
 
-def plan(inputs: Sequence[Path], out: Folder) -> dict[Path, Path]:
-    """Each image, and its own name under `out`. Names differ in more than their suffix or case."""
-    inside = out.path.resolve()
-    for source in inputs:
-        if not source.exists():
-            raise UserError(f"{source} does not exist.")
-        if source.is_dir() and source.resolve() == inside:
+
+@dataclass(frozen=True)
+class Wanted:
+    draws: bool = True
+    format: str | None = None
+
+    def pictures(self, task: Task, name: Path) -> list[Path]:
+        """A label map is a result, and is written in any case."""
+        place = Path("drawn", name) if self.format else name  # or they would pass for the data set's images
+        if video.is_video(name):
+            return [place.with_suffix(".mp4")] * self.draws
+        return task.picture_names(place)[: None if self.draws else -1]
+
+    def claim(self, out: Folder, task: Task, names: dict[Path, Path]) -> None:
+        if self.format and task.counted != "objects":
             raise UserError(
-                f"--out {out.path} is an input folder, whose images would be replaced. Choose another."
+                f"--format is for detectors. This model's results are in {RECORDS if task.records else 'its label maps'}."
             )
-    found: dict[Path, tuple[Path, Path]] = {}
-    perhaps_output: dict[Path, Path] = {}
-    for source in inputs:
-        holds_output = source.is_dir() and inside.is_relative_to(source.resolve())
-        for path in find_images(source) if source.is_dir() else [source]:
-            found.setdefault(
-                path.absolute(), (path, path.relative_to(source) if source.is_dir() else Path(path.name))
-            )
-            if holds_output and path.resolve().is_relative_to(inside):
-                perhaps_output[path] = path.resolve().relative_to(inside)
-    adopt_released_output(out, _apart(item for item in found.values() if item[0] not in perhaps_output))
-    earlier = {path for path, name in perhaps_output.items() if out.has_written(name)}
-    if not (names := _apart(item for item in found.values() if item[0] not in earlier)):
-        raise UserError(f"there are no images in {', '.join(map(str, inputs))}.")
-    originals = {_stem(path.resolve()) for path in names}
-    for path, name in names.items():
-        if originals & {_stem(inside / name), _stem(inside / name) + OVERLAY}:
-            raise UserError(
-                f"the results for {path} would replace an input in {out.path}. Choose another --out."
-            )
-    out.inputs = list(names)
-    return names
+        pictures = [picture for name in names.values() for picture in self.pictures(task, name)]
+        copies = (prelabels.copy_name(path, name) for path, name in names.items() if not video.is_video(path))
+        of_the_set = prelabels.FORMATS[self.format].names(copies) if self.format else []
+        out.claim([*pictures, *of_the_set, COUNTS, RECORDS if task.records else CLASS_LIST])
 
 
-def claim(out: Folder, task: Task, names: dict[Path, Path]) -> None:
-    pictures = [picture for name in names.values() for picture in task.picture_names(name)]
-    out.claim([*pictures, RECORDS if task.records else CLASS_LIST])
+@dataclass(frozen=True)
+class Origin:
+    """An image, or a frame of a video."""
+
+    path: Path
+    name: Path  # under the output folder
+    number: int  # the input's, from 1
+    frame: video.Frame | None = None
 
 
-def _apart(named: Iterable[tuple[Path, Path]]) -> dict[Path, Path]:
-    names, taken = {}, set[str]()
-    for path, wanted in named:
-        name, copy = wanted, 1
-        while taken & (stems := {_stem(name), _stem(name) + OVERLAY}):
-            copy += 1
-            name = wanted.with_stem(f"{wanted.stem}-{copy}")
-        taken |= stems
-        names[path] = name
-    return names
+class Writer(ExitStack):
+    """Whatever ends the run, leaving the context saves all that has been added."""
 
+    def __init__(self, out: Folder, predictor: Predictor, wanted: Wanted, has_videos: bool) -> None:
+        super().__init__()
+        self.out, self.predictor, self.task, self.wanted = out, predictor, predictor._task, wanted
+        self.totals, self.has_videos = Counter[str](), has_videos
+        heading = csv_text([["file", *["frame"] * has_videos, *predictor.classes]])
+        self.counts = Growing(out, COUNTS, [heading, ""])
+        self.records = Growing(out, RECORDS, ["[\n", "\n]\n"], ",\n") if self.task.records else None
+        if self.records is None:
+            out.write(CLASS_LIST, prelabels.class_list(predictor.classes))
+        form = prelabels.FORMATS.get(wanted.format or "")
+        self.data_set = form and form(out, predictor.classes, predictor.category_ids)
+        self.growing = [
+            self.counts,
+            *filter(None, [self.records]),
+            *(self.data_set.growing if self.data_set else ()),
+        ]
+        self.film = ExitStack()
+        self.encoder: video.Encoder | None = None
+        for file in self.growing:
+            self.callback(file.close)
+        self.callback(self.end_video)
 
-def _stem(path: Path) -> str:
-    return os.path.splitext(path)[0].casefold()
+    def add(self, origin: Origin, pixels: np.ndarray, result: Any) -> None:
+        """`pixels` are RGB."""
+        targets, frame = self.wanted.pictures(self.task, origin.name), origin.frame
+        if frame is None:
+            for target, picture in zip(targets, self.task.pictures(result, pixels), strict=False):
+                self.out.write(target, picture)
+        elif targets:
+            self._film(targets[0]).add(np.asarray(result.draw(pixels)), frame)
+        if self.data_set:
+            copy = prelabels.copy_name(origin.path, origin.name)
+            copy = f"{Path(copy).stem}.frame{frame.number:06}.jpg" if frame else copy
+            self.data_set.add(copy, None if frame else origin.path, pixels, result)
+        source = {"image_id": origin.number, "file_name": origin.name.as_posix(), "path": str(origin.path)}
+        source |= {"frame": frame.number} if frame else {}
+        if self.records and self.task.records:
+            for record in self.task.records(result, self.predictor.category_ids):
+                self.records.add(json.dumps(source | record))
+        self.totals.update(counts := result.counts())
+        row = [source["file_name"], *[source.get("frame", "")] * self.has_videos]
+        self.counts.add(csv_text([[*row, *(counts.get(name, 0) for name in self.predictor.classes)]]))
+        for file in self.growing:
+            file.save_if_due()
 
+    def end_video(self) -> None:
+        self.encoder = None
+        self.film.close()
 
-def write_predictions(
-    predictor: Predictor,
-    names: dict[Path, Path],
-    out: Folder,
-    score_threshold: float,
-    done: Callable[[UserError | None], None],
-) -> None:
-    """`done` hears of each image. Records are written as they come, so that memory stays flat."""
-    records = _predict_all(predictor, names, out, score_threshold, done)
-    if predictor._task.records is None:
-        out.write(CLASS_LIST, "".join(" ".join(name.split()) + "\n" for name in predictor.classes))
-        list(records)
-        return
-    with out.writing(RECORDS) as partial, partial.open("w") as file:
-        file.write("[")
-        for index, record in enumerate(records):
-            file.write(",\n"[index == 0 :] + json.dumps(record))
-        file.write("\n]\n")
-
-
-def _predict_all(
-    predictor: Predictor,
-    names: dict[Path, Path],
-    out: Folder,
-    score_threshold: float,
-    done: Callable[[UserError | None], None],
-) -> Iterator[dict[str, Any]]:
-    survey, reading, task = Survey(), predictor._reading, predictor._task
-    for image_id, (path, name) in enumerate(names.items(), 1):
-        try:
-            survey.add(path, header(path))
-            pixels = read_image(path, Reading(range=reading.range))[..., ::-1]
-            bands = pixels if reading.bands == 3 else read_image(path, reading)
-        except UserError as error:
-            done(error)
-            continue
-        result = predictor.predict(bands, score_threshold)
-        for target, picture in zip(task.picture_names(name), task.pictures(result, pixels), strict=True):
-            out.write(target, picture)
-        source = {"image_id": image_id, "file_name": name.as_posix(), "path": str(path)}
-        for record in task.records(result, predictor.category_ids) if task.records else ():
-            yield source | record
-        done(None)
-    for line in survey.notes(reading.bands):
-        note(line)
+    def _film(self, target: Path) -> video.Encoder:
+        if self.encoder is None:
+            partial = self.film.enter_context(self.out.writing(target))
+            self.encoder = self.film.enter_context(video.encoding(partial))
+        return self.encoder

@@ -15,7 +15,10 @@ from mmmeta.data.images import header
 LARGEST_BATCH = 8
 
 # The pixels of one batch. A segmentor holds a map for each class, and a CPU gains only on tiny images.
-_GPU_PIXELS = {"RetinaNet": 2**23, "FasterRCNN": 2**23, "MaskRCNN": 2**23, "EncoderDecoder": 2**21}
+_GPU_PIXELS = {
+    **dict.fromkeys(("RetinaNet", "RTMDet", "FasterRCNN", "MaskRCNN"), 2**23),
+    "EncoderDecoder": 2**21,
+}
 _CPU_PIXELS = 2**18
 
 
@@ -25,6 +28,19 @@ def is_covered(model: Any) -> bool:
     return type(model).__name__ in _GPU_PIXELS and all(
         type(p).__module__.startswith(("mmdet.", "mmseg.")) for p in parts
     )
+
+
+def images_at_once(model: Any, pixels: int) -> int:
+    """How many images, of one shape and of so many pixels each, go into one pass."""
+    if not (
+        is_covered(model)
+        or type(model).__name__ == "ImageClassifier"
+        or getattr(model, "takes_batches", False)
+    ):
+        return 1
+    on_gpu = model.data_preprocessor.device.type == "cuda"
+    most = _GPU_PIXELS.get(type(model).__name__, 2**23) if on_gpu else _CPU_PIXELS
+    return min(max(most // pixels, 1), LARGEST_BATCH)
 
 
 class ByShapeSampler(DefaultSampler):

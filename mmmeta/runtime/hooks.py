@@ -8,6 +8,8 @@ from mmengine.device import get_device
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmmeta.hosts.lean_outputs import lean_outputs
+from mmmeta.hosts.nodes import kind, walk
 from mmmeta.log import note
 from mmmeta.registry import HOOKS
 from mmmeta.runtime.compiling import compile_backbone
@@ -68,3 +70,26 @@ class CompileBackbone(Hook):
         if stage == self.stage:
             note("Compiling the backbone; the first steps take minutes.")
             compile_backbone(bare_model(runner).backbone)
+
+
+class LeanEvaluation(Hook):
+    """Where only our own metrics and hooks read the predictions, those need not be whole."""
+
+    priority = "HIGHEST"
+
+    def __init__(self) -> None:
+        self._during_epoch = ExitStack()
+
+    def _before_epoch(self, runner: Runner, mode: str = "train") -> None:
+        readers = [*walk(runner.cfg.get(f"{mode}_evaluator")), *(runner.cfg.get("custom_hooks") or ())]
+        others = {
+            kind(item) for item in readers if not str(item.get("type", "mmmeta.")).startswith("mmmeta.")
+        }
+        draws = any(getattr(hook, "draw", False) for hook in runner.hooks)
+        if mode != "train" and not draws and others <= {"EarlyStoppingHook", "EMAHook"}:
+            self._during_epoch.enter_context(lean_outputs(bare_model(runner)))
+
+    def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
+        self._during_epoch.close()
+
+    after_test_epoch = after_val_epoch

@@ -7,7 +7,7 @@ from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
 
 from mmmeta.compat.cpu_distributed import start_gloo
-from mmmeta.config.flags import Flags
+from mmmeta.config.request import Flags
 from mmmeta.errors import UserError
 from mmmeta.runtime.compiling import require_compiler
 

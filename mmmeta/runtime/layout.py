@@ -11,7 +11,7 @@ from mmmeta.models.skeleton import Skeleton
 from mmmeta.ops.devices import is_supported
 
 # Other parts may call `view`, or a compiled op that misreads the layout.
-_TAKE_CHANNELS_LAST = {"FPN", "RetinaHead", "RPNHead", "FPNHead"}
+_TAKE_CHANNELS_LAST = {"FPN", "PAFPN", "RetinaHead", "NearRTMDetHead", "RPNHead", "FPNHead", "TopDownHead"}
 
 
 def keep_channels_last(model: nn.Module) -> None:
@@ -20,7 +20,7 @@ def keep_channels_last(model: nn.Module) -> None:
     safe = _TAKE_CHANNELS_LAST | ({"StandardRoIHead"} if is_supplied() else set())
     parts = [part for name, part in model.named_children() if name not in ("backbone", "data_preprocessor")]
     stock = all(
-        type(part).__name__ in safe and type(part).__module__.startswith(("mmdet.", "mmseg."))
+        type(part).__name__ in safe and type(part).__module__.startswith(("mmdet.", "mmseg.", "mmmeta."))
         for part in parts
     )
     if backbone is not None and stock:

@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from mmengine.optim import OptimWrapper
 
+from mmmeta.runtime.muon import Muon
+
 
 def hasten(wrapper: Any) -> None:
     if not isinstance(wrapper, OptimWrapper) or not hasattr(wrapper, "optimizer"):
         return
-    if type(wrapper.optimizer) in (torch.optim.AdamW, torch.optim.SGD):
+    if type(wrapper.optimizer) in (torch.optim.AdamW, torch.optim.SGD, Muon):
         _step_equal_groups_together(wrapper.optimizer)
     if getattr(wrapper, "grad_name", None) == "grad_norm":
         # MMEngine reads a norm that is returned to it at once.

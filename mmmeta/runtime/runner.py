@@ -1,19 +1,26 @@
 """MMEngine's Runner, with the model, the optimiser and the evaluation fitted to this machine."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.device import get_device
 from mmengine.logging import MessageHub
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
+from mmmeta.config.detections import head_cap
+from mmmeta.config.model_file import is_onnx
+from mmmeta.config.tiling import tiling_of
 from mmmeta.hosts.nodes import kind, walk
 from mmmeta.runtime import evaluation, layout
 from mmmeta.runtime.machine import wants_speed
+from mmmeta.runtime.onnx_model import OnnxModel
 from mmmeta.runtime.optimising import hasten
 from mmmeta.runtime.readings import PatientHub
 from mmmeta.runtime.stand_ins import use_stand_ins
+from mmmeta.tasks import task_of
 
 
 def bare_model(runner: Runner) -> Any:
@@ -34,7 +41,15 @@ class FittedRunner(Runner):
         MessageHub._instance_dict[self.experiment_name] = PatientHub(self.experiment_name)
         return super().build_message_hub(message_hub)
 
+    def build_model(self, model: Any) -> Any:
+        if not is_onnx(self.cfg):
+            return super().build_model(model)
+        self._has_loaded = True
+        return OnnxModel(Path(self.cfg.load_from), task_of(self.cfg), head_cap(self.cfg), get_device())
+
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        if is_onnx(self.cfg):  # it has no weights to keep in step
+            return model
         if wants_speed(self.cfg):
             fit_model(model)  # before DDP lays out its buckets
         return super().wrap_model(model_wrapper_cfg, model)
@@ -75,6 +90,7 @@ class FittedRunner(Runner):
             and not {"collate_fn", "batch_sampler"} & {key for key in loader if loader[key]}
             and wants_speed(self.cfg)
             and evaluation.is_covered(model)
+            and not tiling_of(self.cfg)
         ):
             return loop
         # Other metrics, such as a dump of the results, may rely on the data set's order.

@@ -56,7 +56,13 @@ def _truth_in(sample: Any, classes: Classes) -> Classification | None:
     return None if label is None else Classification(np.arange(len(classes)) == int(label[0]), classes)
 
 
+def _put_prediction(sample: Any, result: Classification) -> None:
+    sample.set_pred_score(result.scores).set_pred_label(int(result.scores.argmax()))
+
+
 CLASSES = Task(
+    name="classes",
+    base_config="cls_poolformer_s12",
     serves=lambda cfg: kind(cfg.model).endswith("Classifier"),
     labels=IMAGES,
     example_config="cls_poolformer_s12",
@@ -72,7 +78,11 @@ CLASSES = Task(
     random_sample=_random_sample,
     fit_metric=_fit_metric,
     headline="top1",
+    main_score="accuracy/top1",
+    put_prediction=_put_prediction,
+    counted="images",
     prediction_in=_prediction_in,
     truth_in=_truth_in,
-    records=lambda result, _: [{"class_name": result.name, "score": round(float(result.scores.max()), 5)}],
+    records=lambda result, _: result._records(),
+    onnx_outputs={"scores": {}},
 )

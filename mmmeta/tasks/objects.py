@@ -14,7 +14,9 @@ from mmmeta.data.description import OBJECTS, Classes, Description, Split
 from mmmeta.data.objects import describe_objects, list_objects, renumbered
 from mmmeta.data.outlines import patch_of
 from mmmeta.hosts.nodes import SPLITS, every_dataset, kind, walk
+from mmmeta.patches import Patches, cut_out
 from mmmeta.results import Detections
+from mmmeta.tasks.seams import join_detections
 from mmmeta.tasks.task import Example, Request, Shape, Task, spread
 
 _SHOWN_SIDE = 480
@@ -100,11 +102,20 @@ def _prediction_in(sample: Any, classes: Classes, score_threshold: float) -> Det
     if "pred_instances" not in sample or {"bboxes", "scores", "labels"} - set(sample.pred_instances.keys()):
         return None
     found = sample.pred_instances
-    order = found.scores.argsort(descending=True, stable=True)
-    kept = order[found.scores[order] >= score_threshold]
-    masks = found.masks[kept].bool().numpy(force=True) if torch.is_tensor(found.get("masks")) else None
-    boxes, scores = (values[kept].float().numpy(force=True) for values in (found.bboxes, found.scores))
-    return Detections(boxes, scores, found.labels[kept].numpy(force=True), masks, classes)
+    boxes, scores = (values.float().numpy(force=True) for values in (found.bboxes, found.scores))
+    masks = found.get("masks")
+    if torch.is_tensor(masks):
+        masks = Patches(list(map(cut_out, masks.bool().numpy(force=True))), (masks.shape[1], masks.shape[2]))
+    masks = masks if isinstance(masks, Patches) else None
+    order = np.argsort(-scores, kind="stable")
+    everything = Detections(boxes, scores, found.labels.numpy(force=True), masks, classes)
+    return everything[order[scores[order] >= score_threshold]]
+
+
+def _put_prediction(sample: Any, result: Detections) -> None:
+    arrays = {"bboxes": result.boxes, "scores": result.scores, "labels": result.labels}
+    masks = {} if (patches := result._patches) is None else {"masks": patches}
+    sample.pred_instances = InstanceData(**{key: torch.from_numpy(arrays[key]) for key in arrays}, **masks)
 
 
 def _truth_in(sample: Any, classes: Classes) -> Detections | None:
@@ -117,26 +128,13 @@ def _truth_in(sample: Any, classes: Classes) -> Detections | None:
 
 
 def _records(result: Detections, category_ids: Sequence[int]) -> list[dict[str, Any]]:
-    from pycocotools.mask import encode
-
-    records = [
-        {
-            "category_id": category_ids[label],
-            "class_name": result.classes[label],
-            "bbox": [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)],
-            "score": float(score),
-        }
-        for (x1, y1, x2, y2), score, label in zip(
-            result.boxes.tolist(), result.scores, result.labels, strict=True
-        )
-    ]
-    for record, mask in zip(records, () if result.masks is None else result.masks, strict=False):
-        code = encode(np.asfortranarray(mask, np.uint8))
-        record["segmentation"] = {"size": code["size"], "counts": code["counts"].decode()}
-    return records
+    records = zip(result.labels, result._records(), strict=True)
+    return [{"category_id": category_ids[label], **record} for label, record in records]
 
 
 BOXES = Task(
+    name="boxes",
+    base_config="retinanet_poolformer_s12",
     serves=lambda cfg: True,
     labels=OBJECTS,
     example_config="retinanet_poolformer_s12",
@@ -149,6 +147,12 @@ BOXES = Task(
     random_sample=_random_sample,
     fit_metric=_fit_metric,
     headline="mAP",
+    main_score="coco/bbox_mAP",
+    full_marks=1,
+    put_prediction=_put_prediction,
+    counted="objects",
+    join_tiles=join_detections,
+    random_tile="mmmeta.RandomTile",
     prediction_in=_prediction_in,
     truth_in=_truth_in,
     records=_records,
@@ -156,6 +160,9 @@ BOXES = Task(
 )
 MASKS = replace(
     BOXES,
+    name="masks",
+    base_config="mask_rcnn_poolformer_s12",
+    main_score="coco/segm_mAP",
     serves=lambda cfg: any(_needs_masks(cfg, split) for split in SPLITS),
     onnx_outputs=BOXES.onnx_outputs | {"masks": {0: "objects", 1: "height", 2: "width"}},
 )

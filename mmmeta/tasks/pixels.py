@@ -1,6 +1,7 @@
 """A class for each pixel."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from mmmeta.data.pixels import (
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind
 from mmmeta.results import Segmentation
+from mmmeta.tasks.seams import join_label_maps
 from mmmeta.tasks.task import Example, Request, Shape, Task, spread
 
 OVERLAY = "_overlay"
@@ -92,7 +94,13 @@ def _truth_in(sample: Any, classes: Classes) -> Segmentation | None:
     return Segmentation(sample.gt_sem_seg.data[0].numpy(force=True), classes) if is_whole else None
 
 
+def _put_prediction(sample: Any, result: Segmentation) -> None:
+    sample.pred_sem_seg = PixelData(data=torch.from_numpy(result.labels)[None])
+
+
 SEGMENTATION = Task(
+    name="pixels",
+    base_config="fpn_poolformer_s12",
     serves=lambda cfg: "decode_head" in cfg.model,
     labels=PIXELS,
     also_reads=(OBJECTS,),
@@ -108,10 +116,15 @@ SEGMENTATION = Task(
     random_sample=_random_sample,
     fit_metric=_fit_metric,
     headline="mIoU",
+    main_score="mIoU",
+    put_prediction=_put_prediction,
+    counted="pixels",
+    join_tiles=join_label_maps,
+    random_tile="mmmeta.RandomLabelTile",
     prediction_in=_prediction_in,
     truth_in=_truth_in,
     picture_names=lambda name: [name.with_suffix(".png"), name.with_name(f"{name.stem}{OVERLAY}.jpg")],
-    pictures=lambda result, pixels: [result.label_map(), result.draw(pixels)],
+    pictures=lambda result, pixels: chain([result.label_map()], map(result.draw, [pixels])),
     onnx_outputs={"labels": {1: "height", 2: "width"}},
     onnx_fill="stretch",
 )

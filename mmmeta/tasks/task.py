@@ -12,6 +12,7 @@ from PIL import Image
 from mmmeta.data.description import Classes, Description, Split
 from mmmeta.data.images import SUFFIXES
 from mmmeta.results import Result
+from mmmeta.tasks.seams import Window
 
 Shape = tuple[int, int]  # height, width
 Axes = dict[str, dict[int, str]]  # each output's dynamic axes
@@ -31,6 +32,8 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    name: str  # model files state it
+    base_config: str  # the shipped one that a run with no config starts from
     serves: Callable[[Config], bool]
 
     # Its labels
@@ -55,15 +58,23 @@ class Task:
     # Its metric
     fit_metric: Callable[[ConfigDict, Split | None, Description], None]
     headline: str  # how the main scores' keys end
+    main_score: str
+    full_marks: float = 100
 
     # Its results
     prediction_in: Callable[[Any, Classes, float], Result | None]
     truth_in: Callable[[Any, Classes], Result | None]
+    put_prediction: Callable[[Any, Any], None]  # a result, into the host's data sample
+    counted: str  # by a result's `counts`
     picture_names: Callable[[Path], list[Path]] = lambda name: [
         name if name.suffix.lower() in SUFFIXES else name.with_suffix(".jpg")
     ]
-    pictures: Callable[[Any, np.ndarray], list[Image.Image]] = lambda result, pixels: [result.draw(pixels)]
+    pictures: Callable[[Any, np.ndarray], Iterable[Image.Image]] = lambda result, pixels: map(
+        result.draw, [pixels]
+    )
     records: Callable[[Any, Sequence[int]], list[dict[str, Any]]] | None = None  # if pictures do not say all
+    join_tiles: Callable[[Iterable[Any], Sequence[Window]], Result] | None = None
+    random_tile: str = ""  # the transform that cuts one
     onnx_outputs: Axes = field(default_factory=dict)
     onnx_fill: str = "pad"  # how an input reaches a multiple of 32
 

@@ -2,10 +2,11 @@
 
 import io
 import os
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from numbers import Real
 from pathlib import Path
@@ -16,29 +17,33 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmmeta.config import detections, stored
+from mmmeta.config import detections, schedule, stored, tiling
 from mmmeta.config.data_fit import describe_data, fingerprint, fit_to_data
 from mmmeta.config.data_paths import require_data
 from mmmeta.config.flags import (
     Flags,
     set_evaluation,
+    set_intervals,
     set_recipe,
     set_sources,
     sets_the_cap,
     with_source_options,
 )
 from mmmeta.config.initial_weights import drop_backbone_weights, fetch_weights
-from mmmeta.config.opening import open_config, open_run
-from mmmeta.config.reading import RunConfig, files_of, find_config
+from mmmeta.config.opening import open_run, open_training
+from mmmeta.config.reading import RunConfig, files_of
 from mmmeta.config.size import longer_side
+from mmmeta.config.tracking import fit_tracking
 from mmmeta.data import formats, identity
 from mmmeta.data.description import Description
 from mmmeta.data.object_sizes import shrinking_note
 from mmmeta.errors import UserError
+from mmmeta.hosts.nodes import kind
 from mmmeta.log import note
-from mmmeta.report.collecting import Collector
-from mmmeta.report.files import REPORT_FILES, write_report
+from mmmeta.report.collecting import Collector, optional
+from mmmeta.report.files import PAGE, REPORT_FILES, write_report
 from mmmeta.runtime import launching
+from mmmeta.runtime.hooks import LeanEvaluation
 from mmmeta.runtime.host_output import HostOutput, capture_host_output
 from mmmeta.runtime.machine import fit_to_machine
 from mmmeta.runtime.peers import all_or_none
@@ -49,14 +54,19 @@ from mmmeta.tasks import task_of
 from mmmeta.training import work_dir
 from mmmeta.training.checkpoints import use_safe_checkpoints
 from mmmeta.training.loops import use_our_loop
+from mmmeta.training.preview import PREVIEW, Preview
 from mmmeta.training.resume import prepare_resume
 from mmmeta.training.stopping import SaveOnSignal
+from mmmeta.training.timing import iterations_for
 
 
 @dataclass(frozen=True)
 class Outcome:
     metrics: dict[str, float]
     work_dir: Path
+    checkpoint: Path | None
+    report: Path | None  # report.html, unless it failed
+    score_threshold: float | None  # a detector's, with the best F1
 
 
 class _Start(Hook):
@@ -77,31 +87,38 @@ class _Start(Hook):
             work_dir.save_config(self.out, runner.cfg.pretty_text, runner.timestamp)
 
 
-def train(config: str, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]) -> Outcome:
+def train(
+    config: str | None, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]
+) -> Outcome:
+    began = time.monotonic()
     with capture_host_output(show_note) as output, ExitStack() as job:
-        cfg = open_config(find_config(config), flags, training=True)
+        job.enter_context(formats.reading_once())
+        cfg, flags = open_training(config, flags)
         launching.start(cfg, flags)
         job.enter_context(all_or_none())
-        job.enter_context(formats.reading_once())
         set_sources(cfg, flags)
         out, last, of_the_data = _write_recipe(cfg, flags)
         folder = out.path
         with work_dir.held(folder), SaveOnSignal() as stopper:
             if stored.last_checkpoint(folder) != last:
                 raise UserError(f"another run has just written to {folder}. Choose another --work-dir.")
+            if flags.minutes and not last:
+                show_note(_fill_the_time(cfg, flags, began))
             report = Collector(task_of(cfg))
-            runner = _build_runner(
-                cfg, flags, folder, [_Start(out, of_the_data), report, *hooks, stopper], output
-            )
+            preview = [Preview(out)] if flags.recipe == "best" else []
+            ours = [_Start(out, of_the_data), *preview, report, *hooks, stopper]
+            runner = _build_runner(cfg, flags, folder, ours, output)
+            job.callback(_close_trackers, runner)
             runner.train()
             if report.metrics is None and runner.val_loop is not None:  # resumed at its end
                 runner.val_loop.run()
-            return _finish(runner, out, report, "train", stored.last_checkpoint(folder))
+            return _finish(runner, out, report, "train", stored.last_checkpoint(folder), began)
 
 
 def evaluate(
     run: str, checkpoint: str | None, flags: Flags, hooks: Sequence[Hook], show_note: Callable[[str], None]
 ) -> Outcome:
+    began = time.monotonic()
     with capture_host_output(show_note) as output, ExitStack() as job:
         cfg = open_run(run, checkpoint, flags)
         launching.start(cfg, flags)
@@ -111,6 +128,7 @@ def evaluate(
         trained = trained_on(fetch_weights(cfg))
         if not sets_the_cap(flags):
             detections.keep_cap(cfg, trained)
+        tiling.set_test_tiles(cfg, flags.tile, flags.size, trained)
         _fit(cfg, found := describe_data(cfg, ("test",), flags.classes, trained, flags.range))
         if found.summaries and not any(summary.counts for summary in found.summaries):
             raise UserError(
@@ -124,8 +142,9 @@ def evaluate(
         out.claim(REPORT_FILES)
         runner = _build_runner(cfg, flags, out.path / "test", [report, *hooks], output)
         runner.largest_evaluation_batch = flags.batch_size or runner.largest_evaluation_batch
+        job.callback(_close_trackers, runner)
         runner.test()
-        return _finish(runner, out, report, "test", Path(cfg.load_from))
+        return _finish(runner, out, report, "test", Path(cfg.load_from), began)
 
 
 def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None, dict[str, Any]]:
@@ -142,7 +161,11 @@ def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None, dict[
             describe_data, sources, ("train", "val"), flags.classes, trained := trained_on(meta), flags.range
         )
     )
-    set_recipe(cfg, flags, data, meta.get("mmmeta", {}).get("settings"))
+    settings, recipe = meta.get("mmmeta", {}).get("settings") or {}, (cfg.get("mmmeta") or {}).get("recipe")
+    if flags.minutes and (saved := settings.get("train_cfg.max_iters")):
+        flags = replace(flags, iters=int(saved))
+        note(f"The run keeps its length of {flags.iters:,} iterations. --iters sets another.")
+    set_recipe(cfg, flags, data, settings)
     require_data(cfg, ("train", "val"))
     cfg.resume, cfg.load_from = bool(last), str(last) if last else cfg.get("load_from")
     drop_backbone_weights(cfg) if last else fetch_weights(cfg)
@@ -155,19 +178,46 @@ def _write_recipe(cfg: Config, flags: Flags) -> tuple[Folder, Path | None, dict[
     use_safe_checkpoints(cfg)
     stored.import_mmmeta_first(cfg)
     cfg.mmmeta = {"format": stored.FORMAT, "data": fingerprint(data())}
+    cfg.mmmeta.update({"recipe": "best"} if "best" in (flags.recipe, recipe) else {})
     if last:
         prepare_resume(cfg, meta)
     out = work_dir.opened(
         folder, [*_inputs(data()), *([] if stored.is_saved_run(folder) else files_of(cfg))], flags.overwrite
     )
     work_dir.claim_for_training(out, last, meta)
+    out.claim([PREVIEW] if flags.recipe == "best" else [])
     barrier()  # every process has looked before one of them writes
     shared = [path for item in data().summaries if item.split.part == "train" for path in item.files]
     of_the_data = {
         "max_detections": detections.score_cap(cfg),
+        "scale": tiling.training_scale(cfg, data()),
+        "tile": (tiles := tiling.tiling_of(cfg)) and tiles.tile,
         "trained_images": identity.packed(shared, trained.get("trained_images", "")),
     }
     return out, last, {key: value for key, value in of_the_data.items() if value}
+
+
+def _fill_the_time(cfg: Config, flags: Flags, began: float) -> str:
+    """Returns a line that says how."""
+
+    def build(trial: Config, folder: str, stopwatch: Hook) -> Runner:
+        return _build_runner(trial, flags, Path(folder), [stopwatch], output)
+
+    if kind(cfg.train_cfg) not in schedule.STANDARD_LOOPS:
+        raise UserError(f"--minutes does not work with the config's own {kind(cfg.train_cfg)}. Use --epochs.")
+    assert flags.minutes is not None
+    validations = -(-schedule.length_of(cfg) // cfg.train_cfg.get("val_interval", 1))
+    with capture_host_output(lambda _: None) as output:  # the run itself will repeat the trial's notes
+        iters, said = iterations_for(cfg, flags.minutes, began, validations, build)
+    schedule.set_iters(cfg, iters)
+    set_intervals(cfg, flags)
+    use_our_loop(cfg)
+    return said
+
+
+def _close_trackers(runner: Runner) -> None:
+    with optional("closing the tracker"):
+        runner.visualizer.close()
 
 
 def _inputs(found: Description) -> list[Path]:
@@ -205,18 +255,25 @@ def _build_runner(
     (final.get("visualizer") or {}).pop("name", None)  # it then takes that one
     fitted = final.for_fitting()
     fit_to_machine(fitted, flags.cfg_options)
+    fit_tracking(fitted)
     with redirect_stdout(io.StringIO()):  # all that the new logger prints is in its file too
         runner: Any = FittedRunner.from_cfg(fitted)
     output.attach(runner.logger)
-    for hook in hooks:
+    for hook in (LeanEvaluation(), *hooks):
         runner.register_hook(hook)
     return runner
 
 
-def _finish(runner: Runner, out: Folder, report: Collector, command: str, checkpoint: Path | None) -> Outcome:
+def _finish(
+    runner: Runner, out: Folder, report: Collector, command: str, checkpoint: Path | None, began: float
+) -> Outcome:
     metrics: dict[str, Any] = report.metrics or {}
     scores = {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
+    threshold = None
     if is_main_process():
         scored = {"command": command, "checkpoint": checkpoint and str(checkpoint.absolute()), **report.data}
-        write_report(out, Path(os.path.relpath(runner.log_dir, out.path)), report, scores, scored)
-    return Outcome(scores, out.path)
+        scored["seconds"] = round(time.monotonic() - began, 1)
+        scored["parameters"] = sum(weight.numel() for weight in runner.model.parameters()) or None
+        threshold = write_report(out, Path(os.path.relpath(runner.log_dir, out.path)), report, scores, scored)
+    page = out.path / PAGE
+    return Outcome(scores, out.path, checkpoint, page if page.is_file() else None, threshold)

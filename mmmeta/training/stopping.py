@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from mmengine.dist import all_reduce, get_backend, is_main_process
-from mmengine.hooks import EMAHook, Hook
+from mmengine.hooks import EarlyStoppingHook, EMAHook, Hook
 from mmengine.runner import Runner
 
 from mmmeta.config.stored import last_checkpoint, read_meta
@@ -73,7 +73,15 @@ class SaveOnSignal(Hook):
         point = f"iteration {runner.iter:,} of {runner.max_iters:,}" + (
             ", which is saved" if self.saver else ""
         )
-        note(f"A hook stopped the run early, after {point}. The log says why.")
+        waited = [
+            hook
+            for hook in runner.hooks
+            if isinstance(hook, EarlyStoppingHook) and hook.wait_count >= hook.patience
+        ]
+        why = "The log says why."
+        if waited:
+            why = f"{waited[0].monitor} has not passed {waited[0].best_score:g} in {waited[0].patience} validations."
+        note(f"A hook stopped the run early, after {point}. {why}")
 
     def _stop_if_asked(self, runner: Runner, iters: int) -> None:
         if self.saver is None:

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mmmeta.errors import UserError
+from mmmeta.weights.described import description_in
 from mmmeta.weights.old_torch import load_listed
 
 StateDict = dict[str, Tensor]
@@ -55,9 +56,14 @@ def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
 
 def read_checkpoint(path: Path, shown_as: str | None = None) -> dict[str, Any]:
     name = shown_as or path
+    if path.suffix == ".onnx":
+        raise UserError(f"{name} cannot give weights. Use its run, or export that as a .safetensors file.")
     try:
         if path.suffix == ".safetensors":
-            return dict(load_file(path))
+            tensors, described = dict(load_file(path)), description_in(path)
+            return (
+                {"state_dict": tensors, "meta": {"dataset_meta": described["data"]}} if described else tensors
+            )
         with allow_trainer_state():
             checkpoint = (
                 torch.load(path, map_location="cpu", weights_only=True)

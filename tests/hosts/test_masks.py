@@ -35,7 +35,7 @@ def both(height, width, seed):
         pixels[:3], [*rng.integers((height, width), size=(2, 2)), (height, 0)], strict=True
     ):
         mask[:top] = mask[top + 15 :] = mask[:, :left] = mask[:, left + 20 :] = 0
-    patches = [boxed.cut_out(np.asfortranarray(mask)) for mask in pixels]
+    patches = [boxed._cut_out(np.asfortranarray(mask)) for mask in pixels]
     return boxed.BoxedMasks(patches, height, width), BitmapMasks(pixels, height, width)
 
 

@@ -24,6 +24,7 @@ MAX_BYTES = 2_000_000_000
 
 _SMALL_BYTES = 100_000  # notes and settings are
 _TOOLS_FILES = ("instances_default.json", "_annotations.coco.json", "result.json", "annotations.json")
+_OUR_RESULTS = ("predictions.json", "test_predictions.json")
 _OTHER_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic_", "image_info")
 
 
@@ -75,7 +76,7 @@ def _may_be_coco(file: Path) -> bool:
     """A damaged one counts too, so that its fault is named."""
     if _from_a_tool(file):
         return True
-    if not file.is_file() or is_labelme(file):
+    if not file.is_file() or file.name in _OUR_RESULTS or is_labelme(file):
         return False
     try:
         return file.stat().st_size > _SMALL_BYTES or "images" in json.loads(file.read_bytes())

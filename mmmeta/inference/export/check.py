@@ -16,13 +16,14 @@ def check(graph: Graph, session: Any, images: dict[str, Tensor]) -> int:
     """Raises if they differ. Returns how many detections were compared."""
     compared = 0
     for name, image in images.items():
-        found = [torch.from_numpy(np.asarray(x)) for x in session.run(None, {"image": image.numpy()})]
-        results, maps = found[: len(graph.outputs)], found[len(graph.outputs) :]
+        batch = torch.cat([255 - image, image]) if graph.takes_batches else image  # the last is compared
+        found = [torch.from_numpy(np.asarray(x)) for x in session.run(None, {"image": batch.numpy()})]
+        results, maps = found[: len(graph.axes)], found[len(graph.axes) :]
         with torch.no_grad():
             error = max(
-                _error(-ours, theirs) for ours, theirs in zip(maps, graph.features(image), strict=True)
+                _error(-ours[-1:], theirs) for ours, theirs in zip(maps, graph.features(image), strict=True)
             )
-            fault, count = graph.disagreement(results, image)
+            fault, count = graph.disagreement(graph.of_image(results, len(batch) - 1), image)
         fault, compared = (
             fault if error < _FEATURE_ERROR else f"the features differ by {error:.2g}",
             compared + count,

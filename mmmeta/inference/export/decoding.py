@@ -1,8 +1,11 @@
-"""mmdet's box decoding, NMS and RoI pooling as tensor code that traces with dynamic sizes."""
+"""mmdet's box decoding, NMS and RoI pooling as tensor code that traces with dynamic sizes.
+
+The boxes of all images of a batch lie in one list, with each one's image beside it.
+"""
 
 from collections.abc import Sequence
 from math import log
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,57 +15,107 @@ from torchvision.ops import nms, roi_align
 _LARGEST_LOG_RATIO = log(1000 / 16)
 
 
+class Found(NamedTuple):
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+    images: Tensor
+
+    def at(self, rows: Tensor) -> "Found":
+        return Found(*(column[rows] for column in self))
+
+    def where(self, condition: Tensor) -> "Found":
+        return self.at(condition.nonzero()[:, 0])
+
+
+def joined(parts: Sequence[Found]) -> Found:
+    return Found(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+
 def decode(coder: Any, priors: Tensor, deltas: Tensor, size: Tensor) -> Tensor:
-    """`size` is the image's width and height."""
-    deltas = deltas * deltas.new_tensor(coder.stds) + deltas.new_tensor(coder.means)
-    sides = priors[:, 2:] - priors[:, :2]
-    centres = (priors[:, :2] + priors[:, 2:]) * 0.5 + sides * deltas[:, :2]
-    halves = sides * deltas[:, 2:].clamp(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO).exp() * 0.5
-    boxes = torch.cat([centres - halves, centres + halves], dim=1)
+    """`size` is the image's width and height. A coder of distances starts from the priors' centres."""
+    centres, sides = (priors[:, :2] + priors[:, 2:]) * 0.5, priors[:, 2:] - priors[:, :2]
+    if type(coder).__name__ == "DistancePointBBoxCoder":
+        boxes = torch.cat([centres - deltas[:, :2], centres + deltas[:, 2:]], dim=1)
+    else:
+        deltas = deltas * deltas.new_tensor(coder.stds) + deltas.new_tensor(coder.means)
+        halves = sides * deltas[:, 2:].clamp(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO).exp() * 0.5
+        centres = centres + sides * deltas[:, :2]
+        boxes = torch.cat([centres - halves, centres + halves], dim=1)
     return torch.minimum(boxes.clamp(min=0), size.repeat(2)) if coder.clip_border else boxes
 
 
-def candidates(head: Any, maps: Sequence[Tensor], size: Tensor, settings: Any) -> tuple[Tensor, ...]:
-    """An anchor head's best boxes on each level, with their scores, labels and levels."""
-    found, anchors, classes = [], head.prior_generator, head.cls_out_channels
-    for level, (logits, deltas) in enumerate(zip(*head(maps), strict=True)):
-        scores = logits.permute(0, 2, 3, 1).flatten().sigmoid()
-        chosen = (scores > settings.get("score_thr", -1)).nonzero()[:, 0]
-        chosen = chosen[scores[chosen].sort(descending=True).indices[: settings.nms_pre]]
-        anchor, base = chosen // classes, anchors.base_anchors[level]
-        cell, width = anchor // len(base), logits.shape[3]
-        corner = torch.stack([cell % width, cell // width], dim=1) * torch.tensor(anchors.strides[level])
-        priors = base[anchor % len(base)] + corner.repeat(1, 2).float()
-        boxes = decode(head.bbox_coder, priors, deltas.permute(0, 2, 3, 1).reshape(-1, 4)[anchor], size)
-        found.append((boxes, scores[chosen], chosen % classes, torch.full_like(chosen, level)))
-    columns = [torch.cat(column) for column in zip(*found, strict=True)]
-    sides = columns[0][:, 2:] - columns[0][:, :2]
-    large = (torch.minimum(sides[:, 0], sides[:, 1]) > settings.get("min_bbox_size", -1)).nonzero()[:, 0]
-    return tuple(column[large] for column in columns)
+def rows_of(maps: Tensor, width: int) -> Tensor:
+    """A row for each prior of each image."""
+    return maps.permute(0, 2, 3, 1).reshape(-1, width)
 
 
-def suppress(boxes: Tensor, scores: Tensor, groups: Tensor, size: Tensor, settings: Any) -> Tensor:
-    """The best boxes' indices. Each group is moved clear of the others."""
-    apart = boxes + (groups.float() * (size.max() + 1))[:, None]
-    return nms(apart, scores, settings.nms.iou_threshold)[: settings.max_per_img]
+def priors_at(generator: Any, level: int, places: Tensor, columns: Any) -> Tensor:
+    """As boxes; a point is one with no size. `columns` is the map's width."""
+    stride = torch.tensor(generator.strides[level]).float()
+    is_anchors = hasattr(generator, "base_anchors")
+    base = generator.base_anchors[level] if is_anchors else (generator.offset * stride).repeat(1, 2)
+    cell = places // len(base)
+    return base[places % len(base)] + (torch.stack([cell % columns, cell // columns], 1) * stride).repeat(
+        1, 2
+    )
+
+
+def candidates(head: Any, maps: Sequence[Tensor], size: Tensor, settings: Any) -> list[Found]:
+    """A dense head's best boxes on each level."""
+    levels, classes, most = [], head.cls_out_channels, settings.nms_pre
+    for level, (logits, sides, *factor) in enumerate(zip(*head(maps), strict=True)):
+        scores = logits.permute(0, 2, 3, 1).flatten(1).sigmoid()
+        # TensorRT needs a fixed, small K, so a small map is filled up to it.
+        best, chosen = F.pad(scores, (0, most), value=-1.0).topk(most)
+        pairs = (best > settings.get("score_thr", -0.5)).nonzero()
+        images, flat = pairs[:, 0], pairs[:, 0] * most + pairs[:, 1]
+        best, chosen = best.flatten()[flat], chosen.flatten()[flat]
+        rows = (images * scores.shape[1] + chosen) // classes
+        if hasattr(head, "integral"):  # GFL predicts a distribution over each distance
+            shares = rows_of(sides, 4 * (head.reg_max + 1))[rows].view(-1, 4, head.reg_max + 1).softmax(2)
+            deltas = (shares * head.integral.project).sum(2) * head.prior_generator.strides[level][0]
+        else:
+            deltas = rows_of(sides, 4)[rows]
+        priors = priors_at(head.prior_generator, level, chosen // classes, logits.shape[3])
+        best = best * factor[0].flatten()[rows].sigmoid() if factor else best
+        found = Found(decode(head.bbox_coder, priors, deltas, size), best, chosen % classes, images)
+        extent = found.boxes[:, 2:] - found.boxes[:, :2]
+        levels.append(
+            found.where(torch.minimum(extent[:, 0], extent[:, 1]) > settings.get("min_bbox_size", -1e9))
+        )
+    return levels
+
+
+def suppress(found: Found, image: Tensor, overlap: float, most: int | None) -> Found:
+    """Each image's best boxes. Classes are moved clear of one another along x, and images along y."""
+    span = 2 * size_of(image).max()
+    apart = found.boxes + (torch.stack([found.labels, found.images], 1).float() * span).repeat(1, 2)
+    found = found.at(nms(apart, found.scores, overlap))
+    if most is None:
+        return found
+    is_own = (found.images[:, None] == torch.arange(image.shape[0])).long()
+    return found.where((is_own.cumsum(0) * is_own).sum(1) <= most)
 
 
 def with_spare(rows: Tensor) -> Tensor:
     """One more row, since runtimes cannot reshape or convolve an empty batch."""
-    return torch.cat([rows, rows.new_ones(1, *rows.shape[1:])])
+    return torch.cat([rows, rows.new_zeros(1, *rows.shape[1:])])
 
 
-def pool_rois(extractor: Any, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
-    sides = boxes[:, 2:] - boxes[:, :2]
+def pool_rois(extractor: Any, maps: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:
+    """With a spare last row."""
+    sides, rois = boxes[:, 2:] - boxes[:, :2], torch.cat([images[:, None].float(), boxes], 1)
     levels = ((sides[:, 0] * sides[:, 1]).sqrt() / extractor.finest_scale + 1e-6).log2().floor()
     levels = levels.clamp(0, len(extractor.roi_layers) - 1)
-    pooled, places = [], []
+    pooled, places, start = [], torch.zeros_like(images), 0
     for level, layer in enumerate(extractor.roi_layers):
-        places.append((levels == level).nonzero()[:, 0])
-        rois = F.pad(with_spare(boxes[places[-1]]), (1, 0))
+        is_here = levels == level
         options = (layer.output_size, layer.spatial_scale, layer.sampling_ratio, layer.aligned)
-        pooled.append(roi_align(maps[level], rois, *options)[:-1])
-    return torch.cat(pooled)[torch.cat(places).argsort()]
+        pooled.append(roi_align(maps[level], with_spare(rois[is_here.nonzero()[:, 0]]), *options))
+        places = places + is_here.long() * (start + is_here.long().cumsum(0) - 1)
+        start = start + pooled[-1].shape[0]
+    return torch.cat(pooled)[with_spare(places)]
 
 
 def paste(masks: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:

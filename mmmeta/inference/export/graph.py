@@ -19,6 +19,8 @@ class Graph(nn.Module):
     """Returns `outputs`, and then the feature maps, which only the self-check keeps."""
 
     outputs: Axes
+    title: str  # for the list of what can be exported
+    takes_batches = False
 
     @staticmethod
     def covers(model: Any) -> bool:
@@ -38,9 +40,9 @@ class Graph(nn.Module):
     def __init__(self, model: Any, preprocessor: Any = None) -> None:
         super().__init__()
         self.model = model
-        self.to_bgr = preprocessor is not None and not (
-            getattr(preprocessor, "_channel_conversion", False)
-            or getattr(preprocessor, "channel_conversion", False)
+        switches = ("_channel_conversion", "channel_conversion", "to_rgb")
+        self.to_bgr = preprocessor is not None and not any(
+            getattr(preprocessor, key, False) for key in switches
         )
         for name, identity in (("mean", 0.0), ("std", 1.0)):
             values = IMAGENET[name] if preprocessor is None else getattr(preprocessor, name, identity)
@@ -52,7 +54,18 @@ class Graph(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         maps = self.features(image)
-        return *self.finish(maps, image), *(x.neg() for x in maps)  # negated, to be values of their own
+        results = self.finish(maps, image)[: len(self.axes)]
+        return *results, *(x.neg() for x in maps)  # negated, to be values of their own
+
+    @property
+    def axes(self) -> Axes:
+        """The outputs' names, with their dynamic axes."""
+        return {
+            name: axes | ({0: "batch"} if self.takes_batches else {}) for name, axes in self.outputs.items()
+        }
+
+    def of_image(self, results: Sequence[Tensor], place: int) -> Sequence[Tensor]:
+        return [values[place : place + 1] for values in results]
 
     def finish(self, maps: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
         raise NotImplementedError
@@ -69,6 +82,13 @@ class Backbone(Graph):
 
 class Detector(Graph):
     outputs = BOXES.onnx_outputs
+
+    @property
+    def axes(self) -> Axes:
+        return self.outputs | ({"image_index": {0: "objects"}} if self.takes_batches else {})
+
+    def of_image(self, results: Sequence[Tensor], place: int) -> Sequence[Tensor]:
+        return [values[results[-1] == place] for values in results[:-1]] if self.takes_batches else results
 
     def disagreement(self, results: Sequence[Tensor], image: Tensor) -> tuple[str | None, int]:
         wanted = self.host_prediction(BOXES, image).pred_instances

@@ -1,9 +1,8 @@
-"""Trace a graph, check it, and write it with its metadata."""
+"""Trace a graph, check it, and give it its metadata."""
 
 import io
 import json
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,14 @@ from torch import Tensor
 
 from mmmeta.data.decoding import Reading, read_image
 from mmmeta.errors import UserError
+from mmmeta.hosts.nodes import walk
 from mmmeta.inference.export.check import check
 from mmmeta.inference.export.graph import Graph
-from mmmeta.saving import NamedFile
+from mmmeta.weights.described import KEY, to_text
 
 _OPSET = 17
 _LONGEST_CHECKED = 640
-
-
-def require_onnx() -> None:
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise UserError('export needs onnx and onnxruntime. In mmmeta\'s folder: pip install ".[export]"')
+_FEWEST_COMPARED = 5
 
 
 def is_onnx(path: Path) -> bool:
@@ -33,46 +29,85 @@ def is_onnx(path: Path) -> bool:
     return onnx.load(path, load_external_data=False).HasField("graph")
 
 
-def export(graph: Graph, out: NamedFile, metadata: Mapping[str, Any], files: Sequence[Path]) -> int:
-    """Returns how many detections the self-check compared."""
+def traced(graph: Graph, metadata: Mapping[str, Any], files: Sequence[Path]) -> tuple[Any, int]:
+    """The checked ONNX model, and how many detections the self-check compared."""
     import onnx
-    import onnxruntime
 
     graph = graph.eval()
     images = _images(files, metadata.get("resize", {}), Reading(range=metadata.get("range")))
-    first, traced = next(iter(images.values())), io.BytesIO()
-    axes = {"image": {2: "height", 3: "width"}, **graph.outputs}
+    model, compared = _checked(graph, images)
+    limits = [settings for settings in _settings(graph) if settings.get("score_thr", 0) > 0]
+    if "boxes" in graph.outputs and compared < _FEWEST_COMPARED and limits:
+        own = [settings["score_thr"] for settings in limits]
+        for settings in limits:  # a model that finds little would leave its decoding untested
+            settings["score_thr"] = 0.0
+        try:
+            compared = _checked(graph, images)[1]
+        finally:
+            for settings, threshold in zip(limits, own, strict=True):
+                settings["score_thr"] = threshold
+    checked_only = [output.name for output in model.graph.output[len(graph.axes) :]]
+    for node in [node for node in model.graph.node if node.output[0] in checked_only]:
+        model.graph.node.remove(node)
+    del model.graph.output[len(graph.axes) :]
+    onnx.checker.check_model(model)
+    return model, compared
+
+
+def with_metadata(model: Any, metadata: Mapping[str, Any]) -> bytes:
+    import onnx
+
+    texts = {key: to_text(value) if key == KEY else json.dumps(value) for key, value in metadata.items()}
+    onnx.helper.set_model_props(model, texts)
+    return model.SerializeToString()
+
+
+def _settings(graph: Graph) -> list[Any]:
+    every = (node for module in graph.modules() for node in walk(getattr(module, "test_cfg", None)))
+    return list({id(node): node for node in every}.values())
+
+
+def _checked(graph: Graph, images: dict[str, Tensor]) -> tuple[Any, int]:
+    import onnx
+    import onnxruntime
+
+    first, content = next(iter(images.values())), io.BytesIO()
+    batch = {0: "batch"} if graph.takes_batches else {}
     tracer: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
     with torch.no_grad():
-        checked_only = [f"checked{index}" for index in range(len(graph.features(first)))]
+        checked_only = {
+            f"checked{index}": {axis: f"checked{index} {axis}" for axis in range(x.ndim)}
+            for index, x in enumerate(graph.features(first))
+        }
         # The tracer, unlike torch.export, follows mmdet's modules and torchvision's NMS with dynamic sizes.
         torch.onnx.export(
             graph,
             (first,),
-            traced,  # type: ignore[arg-type]
+            content,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=[*graph.outputs, *checked_only],
-            dynamic_axes=axes | {name: {2: f"{name} rows", 3: f"{name} columns"} for name in checked_only},
+            output_names=[*graph.axes, *checked_only],
+            dynamic_axes={"image": {**batch, 2: "height", 3: "width"}, **graph.axes, **checked_only},
             opset_version=_OPSET,
             **tracer,
         )
-    model = onnx.load_from_string(traced.getvalue())
+    model = onnx.load_from_string(content.getvalue())
     if foreign := {node.op_type for node in model.graph.node if node.domain}:
         raise UserError(f"this model uses {', '.join(sorted(foreign))}, which standard ONNX lacks.")
-    compared = check(
-        graph, onnxruntime.InferenceSession(traced.getvalue(), providers=["CPUExecutionProvider"]), images
-    )
-    for node in [node for node in model.graph.node if node.output[0] in checked_only]:
-        model.graph.node.remove(node)
-    del model.graph.output[len(graph.outputs) :]
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
-    onnx.checker.check_model(model)
-    out.save(model.SerializeToString())
-    return compared
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    session = onnxruntime.InferenceSession(content.getvalue(), options, ["CPUExecutionProvider"])
+    return model, check(graph, session, images)
 
 
 def _images(files: Sequence[Path], resize: Mapping[str, Any], reading: Reading) -> dict[str, Tensor]:
-    side = 32 * max(2, min(resize.get("shorter_side", 224), _LONGEST_CHECKED) // 32)
+    side = 32 * max(
+        2,
+        min(
+            resize.get("shorter_side") or resize.get("tile_input") or resize.get("crop", 224),
+            _LONGEST_CHECKED,
+        )
+        // 32,
+    )
     patches = torch.rand(2, 1, 3, 7, 7, generator=torch.Generator().manual_seed(0)) * 255
     sources = [
         torch.from_numpy(np.ascontiguousarray(read_image(path, reading)[..., ::-1]))

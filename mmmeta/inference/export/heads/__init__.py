@@ -1,9 +1,11 @@
-"""The models that can be exported. Every subclass of `Graph` in a file of this folder is found."""
+"""The models that can be exported. Every `Graph` with a `title` in a file of this folder is found."""
 
 from importlib import import_module
 from inspect import getmembers, isclass
 from pkgutil import iter_modules
 from typing import Any
+
+from torch import nn
 
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import walk
@@ -13,11 +15,23 @@ from mmmeta.inference.export.graph import Graph
 def graph_for(model: Any) -> Graph:
     if any(node.get("type", "nms") != "nms" for node in walk(getattr(model, "test_cfg", None))):
         raise UserError("export has only plain NMS; set that in the config's test_cfg.")
-    for file in iter_modules(__path__):
-        for _, graph in getmembers(import_module(f"{__name__}.{file.name}"), isclass):
-            if issubclass(graph, Graph) and graph.covers(model):
-                return graph(model, model.data_preprocessor)
+    files = [import_module(f"{__name__}.{file.name}") for file in iter_modules(__path__)]
+    graphs = [item for file in files for _, item in getmembers(file, isclass) if "title" in vars(item)]
+    if graph := next((graph for graph in graphs if graph.covers(model)), None):
+        return graph(model, model.data_preprocessor)
+    parts = [
+        part for name, part in model.named_children() if name.endswith("head") and name != "auxiliary_head"
+    ]
+    heads = [
+        type(head).__name__
+        for part in parts
+        for head in (part if isinstance(part, nn.ModuleList) else [part])
+    ]
+    sliding = (
+        " and a sliding window" if (getattr(model, "test_cfg", None) or {}).get("mode") == "slide" else ""
+    )
     raise UserError(
-        "export takes RetinaNet, Faster and Mask R-CNN and whole-image segmentors, not this "
-        f"{type(model).__name__}. --backbone-only exports its backbone."
+        f"ONNX export does not take this {type(model).__name__} with {', '.join(heads) or 'no head'}{sliding}. "
+        f"It takes {'; '.join(graph.title for graph in graphs)}. A .safetensors file holds the whole model, and "
+        "--backbone-only exports its backbone."
     )

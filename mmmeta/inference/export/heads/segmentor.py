@@ -2,8 +2,11 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.modules.utils import _pair
+from torch.overrides import TorchFunctionMode
 
 from mmmeta.inference.export.graph import Graph
 from mmmeta.tasks.pixels import SEGMENTATION
@@ -11,12 +14,64 @@ from mmmeta.tasks.pixels import SEGMENTATION
 _AGREEING_PIXELS = 0.999
 
 
+# Their layers trace with dynamic sizes.
+_HEADS = [
+    "ANNHead",
+    "APCHead",
+    "ASPPHead",
+    "CCHead",
+    "DAHead",
+    "DMHead",
+    "DNLHead",
+    "DepthwiseSeparableASPPHead",
+    "EMAHead",
+    "EncHead",
+    "FCNHead",
+    "FPNHead",
+    "GCHead",
+    "ISAHead",
+    "LRASPPHead",
+    "NLHead",
+    "OCRHead",
+    "PSPHead",
+    "SegformerHead",
+    "TopDownHead",
+    "UPerHead",
+    "DepthwiseSeparableFCNHead",
+]
+
+
+class _PoolingOfAnySize(TorchFunctionMode):
+    """ONNX has adaptive pooling only for an input of fixed size."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (averages_in_bins if function is F.adaptive_avg_pool2d else function)(*args, **(kwargs or {}))
+
+
+def _stages(head: Any) -> list[Any]:
+    return list(head) if isinstance(head, nn.ModuleList) else [head]
+
+
+def averages_in_bins(x: Tensor, bins: Any) -> Tensor:
+    def weights(length: Any, count: int) -> Tensor:
+        places, own = torch.arange(length), torch.arange(count)[:, None]
+        inside = (((places + 1) * count > own * length) & (places * count < (own + 1) * length)).float()
+        return inside / inside.sum(1, keepdim=True)
+
+    rows, columns = _pair(bins)
+    return weights(x.shape[2], rows) @ x @ weights(x.shape[3], columns).T
+
+
 class Segmentor(Graph):
+    title = "whole-image segmentors with convolutional heads"
     outputs = SEGMENTATION.onnx_outputs
 
     @staticmethod
     def covers(model: Any) -> bool:
-        return type(model).__name__ == "EncoderDecoder" and model.test_cfg.get("mode", "whole") == "whole"
+        if type(model).__name__ not in ("EncoderDecoder", "CascadeEncoderDecoder"):
+            return False
+        is_known = all(type(head).__name__ in _HEADS for head in _stages(model.decode_head))
+        return is_known and model.test_cfg.get("mode", "whole") == "whole"
 
     def __init__(self, model: Any, preprocessor: Any) -> None:
         super().__init__(model, preprocessor)
@@ -29,10 +84,21 @@ class Segmentor(Graph):
                     setattr(parent, name, stock)
 
     def finish(self, maps: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
-        logits, corners = self.head(maps), self.head.align_corners
-        return [F.interpolate(logits, image.shape[2:], mode="bilinear", align_corners=corners).argmax(1)]
+        first, *later = _stages(self.head)
+        with _PoolingOfAnySize():
+            logits = first(maps)
+            for head in later:
+                logits = head(maps, logits)
+        logits = F.interpolate(
+            logits, image.shape[2:], mode="bilinear", align_corners=self.model.align_corners
+        )
+        return [
+            logits.argmax(1) if first.out_channels > 1 else (logits[:, 0].sigmoid() > first.threshold).long()
+        ]
 
     def disagreement(self, results: Sequence[Tensor], image: Tensor) -> tuple[str | None, int]:
-        logits = self.host_prediction(SEGMENTATION, image).seg_logits.data
-        share = float((logits.gather(0, results[0])[0] >= logits.amax(0) - 1e-3).float().mean())
+        sample = self.host_prediction(SEGMENTATION, image)
+        logits, same = sample.seg_logits.data, sample.pred_sem_seg.data == results[0]
+        is_tied = logits.gather(0, results[0])[0] >= logits.amax(0) - 1e-3 if len(logits) > 1 else False
+        share = float((same | is_tied).float().mean())
         return None if share >= _AGREEING_PIXELS else f"only {share:.1%} of the pixels have the same class", 0

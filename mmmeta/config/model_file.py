@@ -1,0 +1,84 @@
+"""A whole model in one file: its description, and the config that a description stands for."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmmeta.config import stored, vetting
+from mmmeta.config.detections import head_cap, set_cap
+from mmmeta.config.reading import find_config, read_config, require_host
+from mmmeta.config.tiling import tiling_of
+from mmmeta.errors import UserError
+from mmmeta.hosts.nodes import datasets, every_dataset, kind
+from mmmeta.tasks import TASKS, task_of
+from mmmeta.weights.described import SUFFIXES, description_in
+
+_OF_THE_DATA = ("codes", "left_out", "max_detections", "trained_images", "trained_on", "scale")
+
+
+def is_onnx(cfg: Config) -> bool:
+    """Such a config's `model` only stands in for the file's graph, and is never built."""
+    return str(cfg.get("load_from")).endswith(".onnx")
+
+
+def describe(cfg: Config, trained: Mapping[str, Any], with_model: bool) -> dict[str, Any]:
+    """`trained` is what the model knows of its data, and its threshold."""
+    plain = cfg.to_dict()
+    steps = [step.to_dict() for step in datasets(cfg.test_dataloader)[0].pipeline]
+    steps = [step | {"type": kind(step)} for step in steps if not kind(step).startswith(("Load", "Pack"))]
+    steps = [{key: value for key, value in step.items() if key != "_scope_"} for step in steps]
+    vetting.require_plain_steps(steps, "a model file")
+    named = ("classes", "category_ids", "value_range", "score_threshold", *_OF_THE_DATA)
+    data = {key: trained[key] for key in named if trained.get(key) is not None}
+    data |= tiling._asdict() if (tiling := tiling_of(cfg)) else {}
+    description = {"format": stored.FORMAT, "task": task_of(cfg).name, "steps": steps, "data": data}
+    description |= {"cap": head_cap(cfg), "recipe": (cfg.get("mmmeta") or {}).get("recipe")}
+    if with_model:
+        description["model"] = vetting.without_loading(plain["model"])
+        vetting.require_plain_model(description["model"], cfg.default_scope, "a model file")
+    return description
+
+
+def open_model_file(path: Path) -> Config:
+    if (found := description_in(path)) is None:
+        use = "" if path.suffix == ".onnx" else " Give its config as RUN, and this file as --checkpoint."
+        raise UserError(f"{path} is not a whole model as `mmmeta export` writes one.{use}")
+    stored.require_known_format(found, path)
+    try:
+        return _config_for(found, path)
+    except (KeyError, TypeError, AttributeError, StopIteration, RecursionError) as error:
+        raise UserError(f"the description inside {path} is damaged. Export it again.") from error
+
+
+def _config_for(found: Mapping[str, Any], path: Path) -> Config:
+    task = next(task for task in TASKS if task.name == found["task"])
+    require_host(cfg := read_config(find_config(f"mmmeta::{task.base_config}")), path)
+    vetting.require_plain_steps(found["steps"], path)
+    if path.suffix != ".onnx":
+        vetting.require_plain_model(found["model"], cfg.default_scope, path)
+        cfg.model = vetting.without_loading(found["model"])
+    elif found.get("cap"):
+        set_cap(cfg, found["cap"])
+        for metric in (cfg.val_evaluator, cfg.test_evaluator):
+            metric.pop("max_detections")
+    for _, dataset in every_dataset(cfg, ("val", "test")):
+        first, *last = [step for step in dataset.pipeline if kind(step).startswith(("Load", "Pack"))]
+        dataset.pipeline = [first, *deepcopy(found["steps"]), *last]
+    cfg.mmmeta = {"format": stored.FORMAT, "recipe": "best" if found.get("recipe") == "best" else None}
+    cfg.load_from, cfg.work_dir = (
+        str(path.absolute()),
+        str(Path("work_dirs", f"{path.stem}_{path.suffix[1:]}")),
+    )
+    return cfg
+
+
+def model_beside(weights: Path) -> Any:
+    """The config of the whole model that these weights belong to, where that is known."""
+    if weights.suffix in SUFFIXES:
+        return open_model_file(weights).model if weights.is_file() and description_in(weights) else None
+    if stored.is_saved_run(weights.parent):
+        return vetting.without_loading(read_config(weights.parent / stored.CONFIG).to_dict()["model"])
+    return None

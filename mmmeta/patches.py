@@ -1,0 +1,91 @@
+"""Instance masks that are kept inside their boxes, so that memory follows the objects' size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Patch(NamedTuple):
+    """A mask is zero outside its patch."""
+
+    top: int
+    left: int
+    pixels: np.ndarray
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        height, width = self.pixels.shape
+        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+
+    def moved(self, down: int, right: int) -> "Patch":
+        return Patch(self.top + down, self.left + right, self.pixels)
+
+    def outlines(self) -> list[np.ndarray]:
+        """A polygon of N x 2 points for each part, the largest first. Holes are filled."""
+        import cv2
+
+        if not self.pixels.any():
+            return []
+        # Contours pass through pixels' centres, which at twice the size lie near the mask's true edge.
+        doubled = self.pixels.astype(np.uint8).repeat(2, 0).repeat(2, 1)
+        parts = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        simple = [(cv2.approxPolyDP(part, 1.0, closed=True), part) for part in parts]
+        kept = sorted((few if len(few) > 2 else part for few, part in simple), key=cv2.contourArea)[::-1]
+        return [np.ceil(part[:, 0] / 2) + np.array([self.left, self.top]) for part in kept]
+
+
+def cut_out(mask: np.ndarray) -> Patch:
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    if not len(rows):
+        return Patch(0, 0, mask[:0, :0].copy())
+    return Patch(
+        int(rows[0]), int(columns[0]), mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
+    )
+
+
+def united(patches: Sequence[Patch]) -> Patch:
+    if len(filled := [patch for patch in patches if patch.pixels.size]) < 2:
+        return (filled or patches)[0]
+    top, left = min(patch.top for patch in filled), min(patch.left for patch in filled)
+    moved = [patch.moved(-top, -left) for patch in filled]
+    pixels = np.zeros([max(patch.window[axis].stop for patch in moved) for axis in (0, 1)], bool)
+    for patch in moved:
+        pixels[patch.window] |= patch.pixels
+    return Patch(top, left, pixels)
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The masks of one image of `shape`."""
+
+    items: Sequence[Patch]
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: Any) -> "Patches":
+        return Patches([self.items[place] for place in np.arange(len(self))[index].reshape(-1)], self.shape)
+
+    def whole(self) -> np.ndarray:
+        masks = np.zeros((len(self), *self.shape), bool)
+        for mask, patch in zip(masks, self.items, strict=True):
+            mask[patch.window] = patch.pixels
+        return masks
+
+    def run_length_codes(self) -> list[dict[str, Any]]:
+        """COCO's, which go down each column in turn."""
+        from pycocotools.mask import frPyObjects
+
+        (height, width), codes = self.shape, []
+        for patch in self.items:
+            columns, rows = np.diff(np.pad(patch.pixels.T, ((0, 0), (1, 1)))).nonzero()
+            places, counts = np.unique((columns + patch.left) * height + rows + patch.top, return_counts=True)
+            changes = places[
+                (counts == 1) & (places < height * width)
+            ]  # a run may go on into the next column
+            runs = np.diff(changes, prepend=0, append=height * width).tolist()
+            codes.append(frPyObjects({"counts": runs, "size": [height, width]}, height, width))
+        return codes

@@ -1,0 +1,54 @@
+"""The few findings that matter most, in words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mmmeta.report.findings import Findings
+
+_FEW_IMAGES, _MOST_REMARKS = 50, 6
+_NOTICEABLE = 0.01  # of full marks
+
+
+def remarks(found: Findings | None, curve: Sequence[float], full_marks: float, images: int) -> list[str]:
+    """`curve` has the score of each validation of the run that was just trained."""
+    lines = [*(_of_errors(found, full_marks) if found else ()), *_of_training(curve, full_marks)]
+    if images < _FEW_IMAGES:
+        lines.append(f"With only {images} images to score, a small difference between runs means little.")
+    return lines[:_MOST_REMARKS]
+
+
+def _of_errors(found: Findings, full_marks: float) -> Iterator[str]:
+    worst = max(found.losses, key=lambda loss: loss.lost, default=None)
+    if worst and worst.lost >= _NOTICEABLE * full_marks:
+        kind = f"{worst.kind} ({worst.meaning})" if worst.meaning else worst.kind
+        yield f"The costliest error is: {kind}. It takes {shown(worst.lost, full_marks)} of {found.score}. {worst.advice}"
+    if np.isfinite(found.recall).sum() > 1 and found.recall[label := int(np.nanargmin(found.recall))] < 0.8:
+        yield (
+            f"The weakest class is “{found.names[label]}”: {found.recall[label]:.0%} of its "
+            f"{found.counts[label]:,} {found.unit} are found."
+        )
+    mixed = found.confusion[: len(found.counts), : len(found.counts)] * (
+        1 - np.eye(len(found.counts), dtype=int)
+    )
+    true, taken = np.unravel_index(mixed.argmax(), mixed.shape)
+    if mixed[true, taken] > max(1, 0.05 * found.counts[true]):
+        yield (
+            f"The commonest mix-up is “{found.names[true]}” taken for “{found.names[taken]}”, in "
+            f"{mixed[true, taken]:,} of its {found.counts[true]:,} {found.unit}."
+        )
+    if found.suspect_count:
+        yield f"Predictions that suggest a missing or wrong label: {found.suspect_count:,}. The likeliest are shown last."
+
+
+def _of_training(curve: Sequence[float], full_marks: float) -> Iterator[str]:
+    if len(curve) < 2:
+        return
+    if max(curve) - curve[-1] >= _NOTICEABLE * full_marks:
+        yield f"An earlier checkpoint scored {shown(max(curve), full_marks)}. Use it with --checkpoint best."
+    elif curve[-1] - max(curve[:-1]) >= 2 * _NOTICEABLE * full_marks:
+        yield "The score was still rising at the end, so a longer run may gain more."
+
+
+def shown(score: float, full_marks: float) -> str:
+    return f"{score:.3f}" if full_marks == 1 else f"{score:.1f}"
