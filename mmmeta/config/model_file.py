@@ -1,7 +1,10 @@
 """A whole model in one file: its description, and the config that a description stands for."""
 
+import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +78,27 @@ def _config_for(found: Mapping[str, Any], path: Path) -> Config:
     return cfg
 
 
-def model_beside(weights: Path) -> Any:
-    """The config of the whole model that these weights belong to, where that is known."""
+def model_in(weights: Path) -> Any:
+    """The config of the whole model that a file of ours holds. None where that is not known, or not plain."""
+    if not weights.is_file():
+        return None
     if weights.suffix in SUFFIXES:
-        return open_model_file(weights).model if weights.is_file() and description_in(weights) else None
-    if stored.is_saved_run(weights.parent):
-        return vetting.without_loading(read_config(weights.parent / stored.CONFIG).to_dict()["model"])
+        return open_model_file(weights).model if description_in(weights) else None
+    meta = stored.read_meta(weights)
+    with suppress(SyntaxError, ValueError, KeyError, AttributeError):
+        lines = ast.parse(meta["cfg"] if "mmmeta" in meta else "").body
+        saved = {line.targets[0].id: line.value for line in lines}  # type: ignore[attr-defined]
+        model, host = vetting.without_loading(_literal(saved["model"])), _literal(saved["default_scope"])
+        if host in ("mmdet", "mmseg", "mmpretrain") and find_spec(host):
+            vetting.require_plain_model(model, host, weights)
+            return model
     return None
+
+
+def _literal(node: Any) -> Any:
+    """A saved config's text, read without running it."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "dict":
+        return {item.arg: _literal(item.value) for item in node.keywords}
+    if isinstance(node, ast.List | ast.Tuple):
+        return (list if isinstance(node, ast.List) else tuple)(map(_literal, node.elts))
+    return ast.literal_eval(node)

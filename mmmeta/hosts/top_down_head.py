@@ -7,8 +7,10 @@ import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
+from mmseg.models.losses import CrossEntropyLoss
 from torch import Tensor, nn
 
+from mmmeta.errors import UserError
 from mmmeta.ops.devices import send
 from mmmeta.ops.precision import widened
 
@@ -18,13 +20,15 @@ _POINTS_A_CELL = 2
 class TopDownHead(BaseDecodeHead):
     """From the coarsest map down, each is enlarged, added to the next and mixed by one convolution.
 
-    The loss is cross-entropy, with the class weights of `loss_decode`, plus `dice_weight` times Dice's.
+    The loss is cross-entropy, with the weights of `loss_decode`.
     """
 
-    def __init__(self, dice_weight: float = 1.0, **options: Any) -> None:
+    def __init__(self, **options: Any) -> None:
         super().__init__(input_transform="multiple_select", **options)
         layer = {"norm_cfg": self.norm_cfg, "act_cfg": self.act_cfg}
-        self.dice_weight, width = dice_weight, self.channels
+        width, loss = self.channels, self.loss_decode
+        if type(loss) is not CrossEntropyLoss or loss.use_sigmoid or loss.use_mask:
+            raise UserError("TopDownHead's loss_decode must be one plain CrossEntropyLoss.")
         self.laterals = nn.ModuleList(
             ConvModule(channels, width, 1, **layer) for channels in self.in_channels
         )
@@ -47,19 +51,10 @@ class TopDownHead(BaseDecodeHead):
         places = torch.randint(height * width, (count, points), device=device)
         centres = torch.stack([(places % width + 0.5) / width, (places // width + 0.5) / height], -1)
         sampled = F.grid_sample(widened(logits), 2 * centres[:, None] - 1, "bilinear", "border", False)
-        return self.loss_at(sampled[:, :, 0], labels.flatten(1).gather(1, places))
-
-    def loss_at(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """N x classes x points, and N x points."""
-        is_known = (labels != self.ignore_index)[:, None]
-        truth = torch.zeros_like(logits).scatter_(1, labels[:, None] * is_known, is_known.to(logits.dtype))
-        weights = send(self.loss_decode.class_weight or [1.0] * self.num_classes, logits.device, logits.dtype)
-        surprise, counts = -logits.log_softmax(1), truth.sum((0, 2))
-        entropy = ((surprise * truth).sum((0, 2)) * weights).sum() / (counts * weights).sum().clamp(min=1)
-        shares = (-surprise).exp() * is_known
-        dice = 2 * (shares * truth).sum((0, 2)) / (shares.sum((0, 2)) + counts).clamp(min=1)
-        is_present = counts > 0
+        truth, loss = labels.flatten(1).gather(1, places)[:, None], self.loss_decode
+        weights = send(loss.class_weight or [1.0] * self.num_classes, device, sampled.dtype)
+        total = F.cross_entropy(sampled, truth, weights, ignore_index=self.ignore_index, reduction="sum")
+        is_known = truth != self.ignore_index
         return {
-            "loss_ce": entropy * self.loss_decode.loss_weight,
-            "loss_dice": ((1 - dice) * is_present).sum() / is_present.sum().clamp(min=1) * self.dice_weight,
+            "loss_ce": loss.loss_weight * total / (weights[truth * is_known] * is_known).sum().clamp(min=1)
         }

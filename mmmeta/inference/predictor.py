@@ -1,11 +1,12 @@
 """A trained model, ready for images."""
 
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Any, overload
 
@@ -145,9 +146,10 @@ class Predictor:
             if (best := self._trained["score_threshold"]) is None:
                 raise UserError("this model has no best threshold yet. `mmmeta test RUN` finds and saves it.")
             return best
-        if asked not in (None, "best") and not (isinstance(asked, Real) and float(asked) >= 0):
-            raise UserError(f'a score threshold is a number from 0 to 1 or "best", not {asked!r}.')
-        return self.score_threshold if asked in (None, "best") else float(asked)
+        with suppress(TypeError, ValueError):
+            if not math.isnan(threshold := self.score_threshold if asked in (None, "best") else float(asked)):
+                return threshold
+        raise UserError(f'a score threshold is a number from 0 to 1 or "best", not {asked!r}.')
 
     def _read(self, image: Any) -> np.ndarray:
         if not isinstance(image, _SOURCES):

@@ -20,7 +20,7 @@ _COPIED = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",)}  # every tool reads thes
 
 def copy_name(path: Path, name: Path) -> str:
     """In one folder, as the tools want it. An image that is not copied as it is becomes a PNG."""
-    suffix = name.suffix if any(path.suffix.lower() in own for own in _COPIED.values()) else ".png"
+    suffix = name.suffix.lower() if any(path.suffix.lower() in own for own in _COPIED.values()) else ".png"
     return "__".join(name.with_suffix(suffix).parts)
 
 
@@ -120,24 +120,23 @@ def _area(polygons: list[np.ndarray] | None) -> float:
 
 
 class Yolo(DataSet):
-    """Ultralytics' layout, which CVAT reads, and the list of classes that Label Studio does."""
+    """CVAT needs a split's folder, and Label Studio images/ beside labels/ and classes.txt. This is both."""
 
-    IMAGES = "images/train"
-    FILES = ("data.yaml", "classes.txt", "train.txt")
+    IMAGES = "train/images"
+    FILES = ("data.yaml", "train/classes.txt")
 
     def __init__(self, out: Folder, classes: Sequence[str], category_ids: Sequence[int]) -> None:
         super().__init__(out, classes, category_ids)
-        settings = {"path": ".", "train": "train.txt", "names": dict(enumerate(classes))}
+        settings = {"path": ".", "train": self.IMAGES, "names": dict(enumerate(classes))}
         out.write(
             "data.yaml",
             "# Model-labelled by mmmeta\n" + yaml.safe_dump(settings, allow_unicode=True, sort_keys=False),
         )
-        out.write("classes.txt", class_list(classes))
-        self.growing = [Growing(out, "train.txt", ["", ""])]
+        out.write("train/classes.txt", class_list(classes))
 
     @classmethod
     def _of_image(cls, copy: str) -> list[str]:
-        return [*super()._of_image(copy), f"labels/train/{Path(copy).stem}.txt"]
+        return [*super()._of_image(copy), f"train/labels/{Path(copy).stem}.txt"]
 
     def _label(self, copy: str, size: tuple[int, int], objects: list[_Object]) -> None:
         lines = []
@@ -146,9 +145,7 @@ class Yolo(DataSet):
             lines.append(
                 " ".join([str(label), *(f"{value:.6f}" for value in (points / size).flatten())]) + "\n"
             )
-        image, labels = self._of_image(copy)
-        self.out.write(labels, "".join(lines))
-        self.growing[0].add(f"./{image}\n")
+        self.out.write(self._of_image(copy)[1], "".join(lines))
 
 
 FORMATS: dict[str, type[DataSet]] = {"coco": Coco, "yolo": Yolo}

@@ -7,10 +7,10 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import get_world_size
 
-from mmmeta.config import schedule, tiling
+from mmmeta.config import quick, schedule, tiling
 from mmmeta.config.best import models, pipelines, sizing
 from mmmeta.config.data_paths import split_of
-from mmmeta.config.model_file import model_beside
+from mmmeta.config.model_file import model_in
 from mmmeta.config.reading import find_config, has_our_backbone, read_config
 from mmmeta.config.request import Flags
 from mmmeta.data.description import Description
@@ -46,7 +46,7 @@ def set_best(cfg: Config, found: Description, flags: Flags) -> None:
     batch = flags.batch_size or sizing.choose_batch(view, images)
     total = batch * (flags.accumulate or 1) * get_world_size()
     weights = cfg.get("load_from") or (backbone.get("init_cfg") or {}).get("checkpoint")
-    earlier = model_beside(Path(weights)) if weights else None
+    earlier = model_in(Path(weights)) if weights else None
     whole = (earlier or cfg.model) if cfg.get("load_from") else None
     if earlier and not whole and not flags.backbone:
         backbone = {**earlier["backbone"], "init_cfg": backbone.init_cfg}
@@ -57,6 +57,10 @@ def set_best(cfg: Config, found: Description, flags: Flags) -> None:
     _start_from(cfg, read_config(find_config(f"mmmeta::{task.base_config}")))
     if whole:
         cfg.model = whole
+        cfg.model.data_preprocessor.update({"size": view.crop} if task.crops else {})
+        if kind(head := cfg.model.get("decode_head") or {}) == "TopDownHead":
+            head.update(num_classes=len(found.classes))
+            head.loss_decode.class_weight = quick.class_weights(found)
         note(f"Chosen    the model of {weights}, so that all its weights fit")
     else:
         models.set_model(cfg, backbone, rung, view, found)

@@ -44,7 +44,7 @@ RUNGS = (
 )
 
 _FEWEST_SAMPLES = 12_000  # a larger model that would see fewer scores less than a smaller one
-_SMALL_SIDE, _VANISHING_SIDE = 20, 6  # pixels that the small objects should have, and must have
+_SMALL_SIDE, _VANISHING_SIDE = 24, 6  # pixels that the small objects should have, and must have
 _MOST_ENLARGED = 1.5
 _STRIDES = (4, 8, 16, 32)
 

@@ -90,6 +90,8 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
             f"the export would lower {data.task.main_score} from {before.value:.3f} to {after.value:.3f}: by "
             f"{loss:.1f} points, past the bound of {form.max_loss:g}. No file was written. --max-loss moves it."
         )
+    if not before.value:
+        note("The original scores 0, so the score cannot show what the export lost.")
     out.save(content)
     exported.score_name = data.task.main_score
     exported.measured = [Measured("PyTorch", weights, before), Measured(str(path), len(content), after)]
