@@ -10,8 +10,9 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 from mmengine.registry import DefaultScope
-from support import edit_coco, toy_train, write_ade, write_coco
+from support import ALONE, edit_coco, toy_train, write_ade, write_coco, write_squares
 
+import mmmeta
 from mmmeta.ops import gate  # mmmeta, before any test imports mmdet
 
 UNAUGMENTED = ("2.ratio_range=(1.0,1.0)", "5.brightness_delta=0", "5.contrast_range=(1,1)")
@@ -92,6 +93,14 @@ def trained(tmp_path_factory):
         return root / head
 
     return run_of
+
+
+@pytest.fixture(scope="session")
+def best(tmp_path_factory):
+    """A detector of the best recipe that has learnt its squares, beside them. Tests must not change it."""
+    root = tmp_path_factory.mktemp("best")
+    flags = dict(weights="none", iters=100, batch_size=8, seed=0, size=64, cfg_options=ALONE)
+    return mmmeta.train(data=write_squares(root / "squares"), work_dir=root / "run", **flags).work_dir
 
 
 def renumber(content):

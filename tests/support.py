@@ -52,6 +52,7 @@ SLIM = {
 TOY = dict(depths=(1, 1, 1, 1), widths=(24, 32, 40, 48))
 TOY_BACKBONE = ["model.backbone.depths=[1,1,1,1]", "model.backbone.widths=[24,32,40,48]"]
 NO_WORKERS = ["train_dataloader.num_workers=0", "val_dataloader.num_workers=0"]
+ALONE = {"train_dataloader.num_workers": 0, "val_dataloader.num_workers": 0}
 
 
 def head_of(config):
@@ -166,6 +167,26 @@ def write_coco(root, counts=(6, 3), classes=("cat", "dog")):
         categories = [dict(id=index + 1, name=name) for index, name in enumerate(classes)]
         content = dict(images=images, annotations=annotations, categories=categories)
         (root / "annotations" / f"instances_{split}.json").write_text(json.dumps(content))
+    return root
+
+
+def write_squares(root, counts=(32, 8), shape=(64, 64), objects=2, names=("=red", "<b>green</b>")):
+    """YOLO boxes around squares of 12 to 19 pixels, which do not touch."""
+    rng = np.random.default_rng(0)
+    for split, count in zip(("train", "val"), counts, strict=True):
+        for folder in ("images", "labels"):
+            (root / folder / split).mkdir(parents=True)
+        for number in range(count):
+            pixels, lines = rng.integers(0, 60, (*shape, 3), dtype=np.uint8), []
+            for cell in rng.permutation(shape[0] // 32 * (shape[1] // 32))[:objects]:
+                label, side = rng.integers(2), rng.integers(12, 20)
+                y, x = np.multiply(divmod(cell, shape[1] // 32), 32) + rng.integers(1, 12, 2)
+                pixels[y : y + side, x : x + side, label] = 255
+                box = np.array([x + side / 2, y + side / 2, side, side]) / (shape[::-1] * 2)
+                lines.append(" ".join(map(str, [label, *box])) + "\n")
+            Image.fromarray(pixels).save(root / "images" / split / f"{number}.png", compress_level=1)
+            (root / "labels" / split / f"{number}.txt").write_text("".join(lines))
+    (root / "data.yaml").write_text(json.dumps(dict(train="images/train", val="images/val", names=names)))
     return root
 
 

@@ -23,7 +23,14 @@ PINNED = json.loads((ROOT / "tests/fixtures/interface.json").read_text())
 
 def interface():
     parsers = next(action.choices for action in build_parser()._actions if action.dest == "command")
-    callables = (mmmeta.load, mmmeta.swap_backbone, mmmeta.create_backbone, mmmeta.Predictor.predict)
+    callables = (
+        mmmeta.train,
+        mmmeta.evaluate,
+        mmmeta.load,
+        mmmeta.swap_backbone,
+        mmmeta.create_backbone,
+        mmmeta.Predictor.predict,
+    )
     results = (mmmeta.Detections, mmmeta.Segmentation, mmmeta.Classification)
     return {
         "python": mmmeta.__all__,

@@ -62,7 +62,7 @@ def _config_for(found: Mapping[str, Any], path: Path) -> Config:
     vetting.require_plain_steps(found["steps"], path)
     if path.suffix != ".onnx":
         vetting.require_plain_model(found["model"], cfg.default_scope, path)
-        cfg.model = vetting.without_loading(found["model"])
+        cfg.model = {**vetting.without_loading(found["model"])}
     elif found.get("cap"):
         set_cap(cfg, found["cap"])
         for metric in (cfg.val_evaluator, cfg.test_evaluator):

@@ -116,7 +116,7 @@ def open_run(run: str, checkpoint: str | None, flags: Flags) -> Config:
 
 
 def _open_file(path: Path, checkpoint: str | None, flags: Flags) -> Config:
-    given = {"--checkpoint": checkpoint, "--backbone": flags.backbone}
+    given: dict[str, object] = {"--checkpoint": checkpoint, "--backbone": flags.backbone}
     if path.suffix == ".onnx":
         changes = any(key.startswith("model") for key in flags.cfg_options)
         given |= {"--amp": flags.amp, "--compile": flags.compile, "--cfg-options model": changes}

@@ -110,14 +110,14 @@ class Predictor:
             self.model = _built(cfg, self.classes, device)
             steps = [step for step in dataset.pipeline if not kind(step).startswith("Load")]
             self._pipeline, self._packing = Compose(steps), Compose([_without_keys(steps[-1])])
-        best = trained.get("score_threshold", stored.best_threshold(Path(cfg.load_from)))
-        self._trained = trained | {"classes": self.classes, "category_ids": self.category_ids}
+        best: Any = trained.get("score_threshold", stored.best_threshold(Path(cfg.load_from)))
+        self._trained: dict[str, Any] = trained | {"classes": self.classes, "category_ids": self.category_ids}
         self._trained |= {"value_range": stated, "score_threshold": best}
         is_best = (cfg.get("mmmeta") or {}).get("recipe") == "best" and best is not None
         self.score_threshold: float = best if is_best else SCORE_THRESHOLD
 
     @overload
-    def predict(
+    def predict(  # type: ignore[overload-overlap]
         self, image: Source, score_threshold: Threshold = None, *, tile: int | None = None
     ) -> Result: ...
 

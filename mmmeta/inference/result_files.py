@@ -67,7 +67,7 @@ class Writer(ExitStack):
         if self.records is None:
             out.write(CLASS_LIST, prelabels.class_list(predictor.classes))
         form = prelabels.FORMATS.get(wanted.format or "")
-        self.data_set = form and form(out, predictor.classes, predictor.category_ids)
+        self.data_set = form(out, predictor.classes, predictor.category_ids) if form else None
         self.growing = [
             self.counts,
             *filter(None, [self.records]),

@@ -20,7 +20,7 @@ class Loss(NamedTuple):
 
     kind: str
     lost: float
-    count: int
+    number: int
     meaning: str
     advice: str
 

@@ -174,7 +174,9 @@ def _corners(box: Sequence[float]) -> list[float]:
     return [box[0], box[1], box[0] + box[2], box[1] + box[3]]
 
 
-def _draw(labelled: list[Mark], detected: list[Mark], image: Image.Image, scale: float) -> list[Image.Image]:
+def _draw(
+    labelled: Sequence[Mark], detected: Sequence[Mark], image: Image.Image, scale: float
+) -> list[Image.Image]:
     panels = [image.copy(), image.copy()]
     for panel, marks in zip(panels, (labelled, detected), strict=True):
         pen, mistakes = ImageDraw.Draw(panel), sum(not right for *_, right in marks)

@@ -104,7 +104,7 @@ def _groups(
     pairs: Sequence[Sequence[int]],
 ) -> list[list[int]]:
     """The views of each object, one a tile at most. The surest links are made first."""
-    links = []
+    links: list[tuple[float, int, int]] = []
     for first, second in pairs:
         ours, theirs, common = members[first], members[second], _clipped(frames[first], frames[second])
         a, b = _clipped(boxes[ours], common)[:, None], _clipped(boxes[theirs], common)

@@ -60,7 +60,7 @@ def set_best(cfg: Config, found: Description, flags: Flags) -> None:
         cfg.model.data_preprocessor.update({"size": view.crop} if task.crops else {})
         if kind(head := cfg.model.get("decode_head") or {}) == "TopDownHead":
             head.update(num_classes=len(found.classes))
-            head.loss_decode.class_weight = quick.class_weights(found)
+            head["loss_decode"].class_weight = quick.class_weights(found)
         note(f"Chosen    the model of {weights}, so that all its weights fit")
     else:
         models.set_model(cfg, backbone, rung, view, found)
@@ -100,7 +100,11 @@ def _set_optimiser(cfg: Config, backbone: dict[str, Any], batch: int) -> None:
         "type": "OptimWrapper",
         "optimizer": {"type": "mmmeta.Muon", "lr": _RATE, "weight_decay": _WEIGHT_DECAY},
         "clip_grad": {"max_norm": 2.0},
-        **({"paramwise_cfg": {"custom_keys": {"backbone": backbone}}} if backbone else {}),
+        **(
+            {"paramwise_cfg": {"custom_keys": {"backbone": backbone}, "bypass_duplicate": True}}
+            if backbone
+            else {}
+        ),
     }
     cfg.auto_scale_lr = {"enable": False, "base_batch_size": batch}
 

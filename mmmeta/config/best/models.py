@@ -48,7 +48,7 @@ def _maps_at(backbone: ConfigDict, strides: tuple[int, ...]) -> list[int]:
     else:
         every, arch = STRIDES, backbone.arch
         widths = backbone.get("widths") or (
-            arch.widths if isinstance(arch, dict) else find_arch(_name(backbone)).widths
+            arch["widths"] if isinstance(arch, dict) else find_arch(_name(backbone)).widths
         )
     places = {stride: place for place, stride in enumerate(every)}
     if not places.keys() >= set(strides):

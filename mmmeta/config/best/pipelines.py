@@ -122,7 +122,9 @@ def _classes(view: View, augment: Collection[str], flips: Steps) -> tuple[Steps,
         {"type": "CenterCrop", "crop_size": view.size},
     ]
     anywhere: Steps = [{"type": "RandomResizedCrop", "scale": view.size, "crop_ratio_range": (0.5, 1.0)}]
-    colour = [{"type": "ColorJitter", "brightness": 0.2, "contrast": 0.2, "saturation": 0.2, "hue": 0.02}]
+    colour = [
+        {"type": "ColorJitter", "brightness": 0.2, "contrast": 0.2, "saturation": 0.2}
+    ]  # mmcv's hue overflows in NumPy 2
     pack = {"type": "PackInputs"}
     return (
         [_LOAD, *(anywhere if "scale" in augment else centre), *flips, *colour * ("colour" in augment), pack],

@@ -24,6 +24,7 @@ class View(NamedTuple):
     crop: tuple[int, int]  # width and height, in training
     strides: tuple[int, ...]
     tile: int | None = None
+    has_fine_boxes: bool = False  # a detector's level at stride 4 doubles its work
 
 
 class Rung(NamedTuple):
@@ -37,10 +38,10 @@ class Rung(NamedTuple):
 
 
 RUNGS = (
-    Rung((24, 48, 96, 128), (1, 1, 2, 1), 48, 5e4, 0),
-    Rung((32, 64, 128, 192), (1, 2, 3, 1), 64, 1e5, 0),
-    Rung((48, 96, 192, 256), (2, 2, 4, 2), 96, 2.5e5, 300),
-    Rung((64, 128, 320, 512), (2, 2, 6, 2), 128, 6e5, 2000),
+    Rung((24, 48, 96, 128), (1, 1, 2, 1), 48, 1.2e5, 0),
+    Rung((32, 64, 128, 192), (1, 2, 3, 1), 64, 2.2e5, 0),
+    Rung((48, 96, 192, 256), (2, 2, 4, 2), 96, 5e5, 300),
+    Rung((64, 128, 320, 512), (2, 2, 6, 2), 128, 1.2e6, 2000),
 )
 
 _FEWEST_SAMPLES = 12_000  # a larger model that would see fewer scores less than a smaller one
@@ -92,7 +93,7 @@ def _view_of_objects(train: Summary | None, sizes: list[tuple[int, int]], flags:
         f"Chosen    a longer side of {size} pixels, where objects measure {small * scale:.0f} to "
         f"{large * scale:.0f}; so levels at strides {', '.join(map(str, strides))}"
     )
-    return View(size, (_whole_cells(crop[0]), _whole_cells(crop[1])), strides, tile)
+    return View(size, (_whole_cells(crop[0]), _whole_cells(crop[1])), strides, tile, first == 4)
 
 
 def choose_batch(view: View, images: int) -> int:
@@ -111,6 +112,7 @@ def choose_rung(view: View, images: int, minutes: float | None, samples: int) ->
     allowed, limit = [rung for rung in RUNGS if images >= rung.fewest_images], f"{images:,} images"
     if minutes:
         work = minutes * 60 * _operations_a_second() * get_world_size() / np.prod(view.crop)
+        work /= 2 if view.has_fine_boxes else 1
         allowed = [rung for rung in allowed if work / rung.work >= _FEWEST_SAMPLES]
         limit += f" and {minutes:g} minutes here"
     elif samples and samples < _FEWEST_SAMPLES:

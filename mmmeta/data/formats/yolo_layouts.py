@@ -69,7 +69,7 @@ class Layout:
 
 def yaml_in(root: Path) -> Path | None:
     files = [path for path in entries(root) if path.suffix.lower() in YAML_SUFFIXES and path.is_file()]
-    files = [path for path in files if re.search(rb"(^|[\r\n])\W*(names|nc)\W*:", path.read_bytes())]
+    files = [path for path in files if re.search(rb"(^|[\r\n,])\W*(names|nc)\W*:", path.read_bytes())]
     files = [path for path in files if path.stem.lower() in _USUAL_YAML] or files
     if len(files) > 1:
         raise UserError(

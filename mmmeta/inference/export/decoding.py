@@ -13,6 +13,7 @@ from torch import Tensor
 from torchvision.ops import nms, roi_align
 
 _LARGEST_LOG_RATIO = log(1000 / 16)
+_TENSORRT_K = 3840  # its TopK's limit, which only a very crowded model needs to pass
 
 
 class Found(NamedTuple):
@@ -63,7 +64,8 @@ def priors_at(generator: Any, level: int, places: Tensor, columns: Any) -> Tenso
 
 def candidates(head: Any, maps: Sequence[Tensor], size: Tensor, settings: Any) -> list[Found]:
     """A dense head's best boxes on each level."""
-    levels, classes, most = [], head.cls_out_channels, settings.nms_pre
+    levels, classes = [], head.cls_out_channels
+    most = min(settings.nms_pre, max(_TENSORRT_K, 10 * settings.max_per_img))
     for level, (logits, sides, *factor) in enumerate(zip(*head(maps), strict=True)):
         scores = logits.permute(0, 2, 3, 1).flatten(1).sigmoid()
         # TensorRT needs a fixed, small K, so a small map is filled up to it.

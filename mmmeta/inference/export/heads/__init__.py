@@ -16,7 +16,9 @@ def graph_for(model: Any) -> Graph:
     if any(node.get("type", "nms") != "nms" for node in walk(getattr(model, "test_cfg", None))):
         raise UserError("export has only plain NMS; set that in the config's test_cfg.")
     files = [import_module(f"{__name__}.{file.name}") for file in iter_modules(__path__)]
-    graphs = [item for file in files for _, item in getmembers(file, isclass) if "title" in vars(item)]
+    graphs: list[Any] = [
+        item for file in files for _, item in getmembers(file, isclass) if "title" in vars(item)
+    ]
     if graph := next((graph for graph in graphs if graph.covers(model)), None):
         return graph(model, model.data_preprocessor)
     parts = [

@@ -1,0 +1,235 @@
+"""Training with no config, and the flags that came with it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.config import Config
+from PIL import Image
+from support import ALONE, metrics_in, weights_in, write_squares
+
+import mmmeta
+from mmmeta.cli import main
+from mmmeta.config.best import sizing
+from mmmeta.config.data_fit import describe_data
+from mmmeta.config.flags import set_recipe, set_sources
+from mmmeta.config.opening import open_training
+from mmmeta.config.request import Flags
+from mmmeta.config.tiling import tiling_of
+from mmmeta.errors import Stopped
+from mmmeta.hosts.nodes import kind
+from mmmeta.training import stopping, timing
+from mmmeta.weights.catalogue import PUBLISHED
+from mmmeta.weights.sources import cache_path
+
+
+def train(data, config=None, options=None, **flags):
+    usual = dict(weights="none", seed=0, work_dir="run", **({} if "minutes" in flags else dict(iters=2)))
+    return mmmeta.train(config, data=data, cfg_options=ALONE | (options or {}), **usual | flags)
+
+
+def chosen(data, config=None, **given):
+    cfg, flags = open_training(config, Flags(data=data, **given))
+    set_sources(cfg, flags)
+    set_recipe(cfg, flags, lambda: describe_data(cfg, ("train", "val")))
+    return cfg
+
+
+def steps(cfg):
+    return [(kind(step), step.get("direction")) for step in cfg.train_dataloader.dataset.pipeline]
+
+
+@pytest.fixture
+def squares(tmp_path):
+    return write_squares(tmp_path / "squares", (8, 2))
+
+
+@pytest.fixture
+def folders(tmp_path):
+    rng = np.random.default_rng(0)
+    for split, label, number in np.ndindex(2, 2, 4):
+        (folder := tmp_path / "kinds" / ("train", "val")[split] / "ab"[label]).mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(rng.integers(0, 90, (64, 70, 3), np.uint8) + 150 * label).save(
+            folder / f"{number}.png"
+        )
+    return tmp_path / "kinds"
+
+
+def test_the_detector_learns_and_saves_an_ordinary_config(best):
+    cfg = Config.fromfile(best / "config.py")
+    assert metrics_in(best)["coco/bbox_mAP"] > 0.6 and cfg.model.type == "RTMDet"
+    assert np.asarray(Image.open(best / "augmented.jpg")).mean() > 10
+
+
+@pytest.mark.parametrize(
+    "data, model, score",
+    [
+        ("coco", "MaskRCNN", "coco/segm_mAP"),
+        ("ade", "EncoderDecoder", "mIoU"),
+        ("folders", "ImageClassifier", "accuracy/top1"),
+    ],
+)
+def test_the_labels_give_the_task_and_its_files_score_as_the_run(request, data, model, score):
+    if data == "folders":
+        pytest.importorskip("mmpretrain")
+    root = request.getfixturevalue(data)
+    few = (
+        {"model.test_cfg.rpn.max_per_img": 20, "model.train_cfg.rcnn.sampler.num": 16}
+        if data == "coco"
+        else {}
+    )
+    done = train(
+        root, options=few, iters=2 if data == "coco" else 25, size=64, augment=["scale", "colour", "vflip"]
+    )
+    assert Config.fromfile("run/config.py").model.type == model and done.report.is_file()
+    for name, slack in (("model.safetensors", 0), ("model.onnx", 1)):
+        assert main(["export", "run", "--out", name, *["--dynamic-batch"] * slack]) == 0
+        again = mmmeta.evaluate(name, data=root, cfg_options={"test_dataloader.num_workers": 0})
+        assert again.metrics[score] == pytest.approx(done.metrics[score], abs=slack)
+    assert data != "folders" or done.metrics[score] == 100
+
+
+def test_the_input_the_levels_and_the_tiles_follow_the_objects(tmp_path):
+    near, far, survey = (
+        chosen(write_squares(tmp_path / str(side), (2, 1), (side, side)), weights="none")
+        for side in (64, 800, 2400)
+    )
+    assert near.model.bbox_head.anchor_generator.strides == [8, 16] and not tiling_of(near)
+    assert far.model.bbox_head.anchor_generator.strides == [4, 8, 16] and not tiling_of(far)
+    assert tiling_of(survey).scale == 1 and ("RandomTile", None) in steps(survey)
+
+
+def test_published_weights_keep_their_backbone_and_time_sizes_any_other(squares, monkeypatch):
+    backbone = chosen(squares).model.backbone
+    assert (backbone.type, backbone.init_cfg.checkpoint) == ("mmmeta.PoolFormer", "poolformer_s12")
+    monkeypatch.setattr(sizing, "_operations_a_second", lambda: 5e10)
+    short, long = (
+        chosen(squares, weights="none", minutes=time).model.backbone.arch.widths for time in (1, 600)
+    )
+    assert short < long < (64, 128, 320, 512)  # eight images do not fill the largest
+    assert chosen(squares, weights="none", backbone="shiftvit_tiny").model.backbone.arch == "tiny"
+
+
+def test_images_with_a_way_up_are_not_turned_over_and_the_flag_decides(squares):
+    assert ("RandomFlip", "vertical") in steps(chosen(squares, weights="none"))
+    for path in squares.glob("images/train/*"):
+        pixels = np.array(Image.open(path))
+        pixels[:24, :, 2] = 255
+        Image.fromarray(pixels).save(path)
+    assert [way for _, way in steps(chosen(squares, weights="none")) if way] == ["horizontal"]
+    assert not any("Random" in name for name, _ in steps(chosen(squares, augment=["none"])))
+    with pytest.raises(mmmeta.UserError, match="belongs to --recipe best"):
+        chosen(squares, "retinanet_poolformer_s12", augment=["flip"])
+
+
+def test_minutes_fix_a_length_and_the_same_command_resumes_exactly(squares, monkeypatch, capsys):
+    clock = iter(np.arange(1e4) * 10.0)  # each step, and each validated image, takes 10 seconds
+    monkeypatch.setattr(timing, "_now", lambda: next(clock))
+    ask = stopping.SaveOnSignal._stop_if_asked
+
+    def stop_at_four(self, runner, iters):
+        self.received = 2 if iters == 4 else 0
+        ask(self, runner, iters)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(stopping.SaveOnSignal, "_stop_if_asked", stop_at_four)
+        train(squares, minutes=2.5)
+    iters = Config.fromfile("run/config.py").train_cfg.max_iters
+    assert 6 <= iters <= 12 and "Timed     10.000 s a step" in capsys.readouterr().out
+    shutil.copy("run/config.py", "again.py")
+    resumed = train(squares, minutes=2.5, resume=True)
+    assert "differ" not in capsys.readouterr().out and resumed.checkpoint.name == f"iter_{iters}.pth"
+    whole = mmmeta.train("again.py", work_dir="whole")
+    torch.testing.assert_close(weights_in(resumed.checkpoint), weights_in(whole.checkpoint), rtol=0, atol=0)
+
+
+def test_patience_stops_says_so_and_saves(squares, capsys):
+    still = {"optim_wrapper.optimizer.lr": 0.0, "train_cfg.val_interval": 1, "model.test_cfg.score_thr": 1.0}
+    assert train(squares, options=still, iters=500, patience=2).checkpoint.name == "iter_3.pth"
+    assert "coco/bbox_mAP has not passed 0 in 2 validations" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("form", ["run", "file"])
+def test_training_goes_on_from_a_whole_model_with_other_classes(best, tmp_path, form, capsys):
+    assert main(["export", str(best), "--out", "model.safetensors"]) == 0
+    other = write_squares(tmp_path / "other", (8, 2), names=("x", "y", "z"))
+    done = train(
+        other,
+        weights=best if form == "run" else "model.safetensors",
+        options={"optim_wrapper.optimizer.lr": 0.0},
+    )
+    old, new = weights_in(best / "iter_100.pth"), weights_in(done.checkpoint)
+    assert torch.equal(old["neck.fpn_convs.0.conv.weight"], new["neck.fpn_convs.0.conv.weight"])
+    assert len(new["bbox_head.rtm_cls.0.bias"]) == 3
+
+
+def test_the_default_starts_from_the_published_weights(squares):
+    published = mmmeta.PoolFormer(out_norm=False).state_dict()
+    (path := cache_path(PUBLISHED["poolformer_s12"].url)).parent.mkdir(parents=True)
+    torch.save(published, path)
+    moved = (
+        weights_in(train(squares, weights=None).checkpoint)["backbone.stem.conv.weight"]
+        - published["stem.conv.weight"]
+    )
+    assert 0 < moved.abs().max() < 1e-3
+
+
+@pytest.mark.recent
+def test_a_timm_backbone_has_its_weights_and_its_normalisation(squares):
+    timm = pytest.importorskip("timm")
+    name = "tf_mobilenetv3_small_minimal_100"  # whose inputs lie from -1 to 1
+    torch.save(state := timm.create_model(name).state_dict(), "own.pth")
+    done = train(
+        squares, backbone=f"timm/{name}", weights="own.pth", options={"optim_wrapper.optimizer.lr": 0.0}
+    )
+    assert torch.equal(
+        weights_in(done.checkpoint)["backbone.net.conv_stem.weight"], state["conv_stem.weight"]
+    )
+    assert main(["export", "run", "--out", "model.safetensors"]) == 0
+    assert mmmeta.load("model.safetensors").model.data_preprocessor.std.flatten().tolist() == [127.5] * 3
+    with pytest.raises(mmmeta.UserError, match="Did you mean resnet18"):
+        train(squares, backbone="timm/resnet18x", work_dir="other")
+
+
+def test_tensorboard_gets_the_scores(squares):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    done = train(squares, track="tensorboard")
+    events = reader.EventAccumulator(str(next(Path("run").glob("*/vis_data")))).Reload()
+    assert events.Scalars("coco/bbox_mAP")[-1].value == pytest.approx(done.metrics["coco/bbox_mAP"])
+    assert events.Scalars("loss")[-1].step == 2
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ({}, "needs --data"),
+        (dict(data="."), "fits none"),
+        (dict(data=".", minute=3), "Did you mean minutes"),
+        (dict(data=".", minutes=float("nan")), "expected a number"),
+        (dict(data=".", minutes=1, iters=5), "not allowed with"),
+        (dict(data=".", cfg_options=["a=1"]), "must be a dict"),
+    ],
+)
+def test_mistakes_in_python_are_the_commands(flags, message):
+    with pytest.raises(mmmeta.UserError, match=message):
+        mmmeta.train(**flags)
+
+
+def test_compare_shows_the_scores_and_only_what_differs(best, capsys):
+    shutil.copytree(best, "other")
+    config = Path("other/config.py")
+    config.write_text(config.read_text().replace("weight_decay=0.1", "weight_decay=0.7"))
+    capsys.readouterr()
+    assert main(["compare", str(best), "other"]) == 0
+    rows = {
+        line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines() if line.strip()
+    }
+    assert rows["coco/bbox_mAP"] == [f"{metrics_in(best)['coco/bbox_mAP']:.3f}"] * 2 and "minutes" in rows
+    assert {key: rows[key] for key in rows if "." in key} == {
+        "optim_wrapper.optimizer.weight_decay": ["0.1", "0.7"]
+    }
+    assert main(["compare", "."]) == 1
