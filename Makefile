@@ -19,9 +19,8 @@ $(INSTALLED): setup.py
 demo: $(INSTALLED)
 	rm -rf $(DEMO)
 	$(BIN)/python demo/make_shapes.py $(DEMO)/shapes
-	$(BIN)/python tools/train.py retinanet_poolformer_s12 --data $(DEMO)/shapes --recipe quick --weights none \
-		--iters 250 --seed 0 --work-dir $(DEMO)
-	@echo "Detections on unseen images, beside the truth: $(DEMO)/predictions.jpg"
+	$(BIN)/mmmeta train --data $(DEMO)/shapes --minutes 1.5 --weights none --work-dir $(DEMO)
+	@echo "Open $(DEMO)/report.html"
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
@@ -47,7 +46,7 @@ $(LOWEST)/installed: setup.py lowest-versions.txt
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -m "not slow and not recent" tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/data tests/training/test_train.py \
-		tests/training/test_timed.py tests/cli/test_mistakes.py tests/inference tests/test_promises.py tests/test_timm.py
+		tests/training/test_timed.py tests/training/test_best.py tests/report tests/cli/test_mistakes.py tests/inference tests/test_promises.py tests/test_timm.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

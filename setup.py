@@ -44,7 +44,7 @@ setup(
         "hotcoco>=1.3",
         "huggingface_hub>=0.25",
         "imagecodecs>=2023.7.10",  # TIFF's compressions
-        "jinja2>=3",
+        "jinja2>=3.1",
         "matplotlib>=3.6",
         "numpy>=1.23.5",
         "opencv-python>=4.11",  # earlier ones decode a cut-off JPEG without complaint

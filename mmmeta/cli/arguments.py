@@ -83,7 +83,9 @@ def add_model_flags(parser: ArgumentParser) -> None:
         "--max-detections",
         type=whole_number(1, 100_000),
         metavar="N",
-        help="the most detections an image or tile (default: the config's, or more for crowded training data)",
+        help=(
+            "the most detections an image or tile (default: the config's, or more for crowded training data)"
+        ),
     )
     add(
         "--cfg-options",

@@ -54,7 +54,8 @@ def run(args: Namespace) -> None:
     objects = f", with {done.compared} detections" if "boxes" in done.outputs else ""
     agrees = "In float32, ONNX Runtime agreed" if args.half or args.int8 else "ONNX Runtime agrees"
     say(
-        f"Wrote {args.out}: image -> {', '.join(done.outputs)}. {agrees} with PyTorch at two sizes and on a blank image{objects}."
+        f"Wrote {args.out}: image -> {', '.join(done.outputs)}. "
+        f"{agrees} with PyTorch at two sizes and on a blank image{objects}."
     )
     if done.measured:
         rows = [

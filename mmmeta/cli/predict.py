@@ -38,7 +38,8 @@ def run(args: Namespace) -> None:
     from mmmeta.data.images import unread_note
     from mmmeta.inference import naming, video
     from mmmeta.inference.predictor import Predictor, trained_config
-    from mmmeta.inference.result_files import COUNTS, Wanted, Writer
+    from mmmeta.inference.released_output import COUNTS
+    from mmmeta.inference.result_files import Wanted, Writer
     from mmmeta.inference.streaming import predict_files
     from mmmeta.runtime.host_output import capture_host_output
     from mmmeta.saving import Folder
@@ -65,9 +66,12 @@ def run(args: Namespace) -> None:
             if error:
                 cause = explain(error, vars(args)) or own_up(error)
                 print(f"skipped: {cause if str(path) in cause else f'{path}: {cause}'}", file=sys.stderr)
-            progress.update(len(written) + len(failed))
+            tick("")
 
-        predict_files(predictor, names, threshold, writer, done)
+        def tick(detail: str) -> None:
+            progress.update(len(written) + len(failed), detail)
+
+        predict_files(predictor, names, threshold, writer, done, tick)
     for line in (line for source in args.inputs for line in unread_note(source)):
         say(line)
     heading = (

@@ -71,8 +71,9 @@ def follow_crowding(cfg: Config, found: Description) -> None:
         most = min(most, round(most * _CLUSTERING * tiling.tile**2 / area))
     if most > COCO_CAP and _limits(cfg):
         set_cap(cfg, -int(-most * _HEADROOM // COCO_CAP) * COCO_CAP, at_least=True)
+        holds = "tile may have" if tiling else "image has"
         note(
-            f"A training {'tile may have' if tiling else 'image has'} {most:,} objects, so the cap on detections follows. "
+            f"A training {holds} {most:,} objects, so the cap on detections follows. "
             "--max-detections sets it."
         )
 

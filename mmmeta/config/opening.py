@@ -122,6 +122,8 @@ def _open_file(path: Path, checkpoint: str | None, flags: Flags) -> Config:
         given |= {"--amp": flags.amp, "--compile": flags.compile, "--cfg-options model": changes}
     if flag := next((flag for flag in given if given[flag]), None):
         raise UserError(f"{flag} does not apply to {path}, which holds one whole model.")
+    if not path.is_file():
+        raise UserError(f"the model file {path} does not exist.")
     cfg = open_model_file(path)
     if path.suffix == ".onnx" and (flags.max_detections or 0) > (cap := head_cap(cfg) or math.inf):
         raise UserError(f"{path} gives {cap} detections at most. Export it again with --max-detections.")

@@ -64,6 +64,7 @@ def _check(node: Any, key: str, types: set[str], host: str, source: object, pare
         allowed = {"type": _SUPPRESSION if "nms" in parent else types, "_scope_": {host}}.get(key)
         if key in _LOADING_KEYS or not (_WORD.fullmatch(node) if allowed is None else node in allowed):
             raise UserError(
-                f"{source} cannot hold {key}={node[:80]!r}: a model file has only numbers, plain words and the "
+                f"{source} cannot hold {key}={node[:80]!r}: a model file has only numbers, "
+                "plain words and the "
                 "model types that mmmeta and its hosts register."
             )

@@ -79,7 +79,7 @@ class NearRTMDetHead(RTMDetSepBNHead):
         return places, quality, chosen
 
     def _candidates(self, objects: Objects, sizes: Sequence[torch.Size]) -> tuple[Tensor, Tensor, Tensor]:
-        """Objects x candidates: a cell's place in the batch, its distance in cells, and whether it may serve."""
+        """Objects x candidates: a cell's place in the batch, its distance in cells, and if it may serve."""
         truth, device, offset = (
             objects.boxes[:-1, None, None],
             objects.boxes.device,

@@ -41,7 +41,7 @@ class DataSet:
         return [f"{cls.IMAGES}/{copy}"]
 
     def add(self, copy: str, source: Path | None, pixels: np.ndarray, found: Detections) -> None:
-        """`pixels` are RGB. A photo that its EXIF tag turns is saved upright, since tools differ on the tag."""
+        """`pixels` are RGB. A photo with an EXIF turn is saved upright, since tools differ on that tag."""
         own = header(source) if source else None
         if source and own and own.turned is None and Path(copy).suffix.lower() in _COPIED.get(own.format, ()):
             content = source.read_bytes()

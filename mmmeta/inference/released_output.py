@@ -1,5 +1,6 @@
 """Know the output of `predict` in a release that kept no record, so that the command can be repeated."""
 
+import csv
 import io
 import json
 from collections.abc import Mapping
@@ -17,13 +18,14 @@ from mmmeta.saving import Folder
 from mmmeta.tasks.objects import BOXES
 from mmmeta.tasks.pixels import OVERLAY
 
-RECORDS, CLASS_LIST = "predictions.json", "classes.txt"
+RECORDS, CLASS_LIST, COUNTS = "predictions.json", "classes.txt", "counts.csv"
 
 _DECODER_ERROR = 0.1  # grey levels, on average
 
 
 def adopt_released_output(out: Folder, names: Mapping[Path, Path]) -> None:
     """`names` has each input's name under `out`."""
+    was_known = any(map(out.has_written, (RECORDS, CLASS_LIST)))
     if not out.has_written(CLASS_LIST) and (out.path / CLASS_LIST).is_file():
         for overlay in out.path.rglob(f"*{OVERLAY}.jpg"):
             if _is_label_map(labels := overlay.with_name(f"{overlay.stem.removesuffix(OVERLAY)}.png")):
@@ -36,6 +38,19 @@ def adopt_released_output(out: Folder, names: Mapping[Path, Path]) -> None:
                 out.path / picture, source
             ):
                 out.adopt([picture])
+    if (
+        not was_known
+        and any(map(out.has_written, (RECORDS, CLASS_LIST)))
+        and _is_our_table(out.path / COUNTS, names)
+    ):
+        out.adopt([COUNTS])
+
+
+def _is_our_table(path: Path, names: Mapping[Path, Path]) -> bool:
+    with suppress(OSError, ValueError, IndexError, csv.Error):
+        first, *files = (row[0] for row in csv.reader(path.read_text(encoding="utf-8").splitlines()))
+        return first == "file" and set(files) <= {name.as_posix() for name in names.values()}
+    return False
 
 
 def _is_label_map(path: Path) -> bool:

@@ -13,12 +13,10 @@ from mmmeta.errors import UserError
 from mmmeta.inference import prelabels, video
 from mmmeta.inference.growing import Growing
 from mmmeta.inference.predictor import Predictor
-from mmmeta.inference.released_output import CLASS_LIST, RECORDS
+from mmmeta.inference.released_output import CLASS_LIST, COUNTS, RECORDS
 from mmmeta.report.files import csv_text
 from mmmeta.saving import Folder
 from mmmeta.tasks.task import Task
-
-COUNTS = "counts.csv"
 
 
 @dataclass(frozen=True)
@@ -35,9 +33,8 @@ class Wanted:
 
     def claim(self, out: Folder, task: Task, names: dict[Path, Path]) -> None:
         if self.format and task.counted != "objects":
-            raise UserError(
-                f"--format is for detectors. This model's results are in {RECORDS if task.records else 'its label maps'}."
-            )
+            place = RECORDS if task.records else "its label maps"
+            raise UserError(f"--format is for detectors. This model's results are in {place}.")
         pictures = [picture for name in names.values() for picture in self.pictures(task, name)]
         copies = (prelabels.copy_name(path, name) for path, name in names.items() if not video.is_video(path))
         of_the_set = prelabels.FORMATS[self.format].names(copies) if self.format else []

@@ -35,9 +35,14 @@ class _Item:
 
 
 def predict_files(
-    predictor: Predictor, names: dict[Path, Path], threshold: float, writer: Writer, done: Done
+    predictor: Predictor,
+    names: dict[Path, Path],
+    threshold: float,
+    writer: Writer,
+    done: Done,
+    tick: Callable[[str], None],
 ) -> None:
-    """A file that fails is reported, and the rest go on."""
+    """A file that fails is reported, and the rest go on. `tick` hears how far a video has come."""
     survey, errors = Survey(), dict[Path, Exception]()
 
     def write(item: _Item) -> None:
@@ -49,6 +54,8 @@ def predict_files(
                 writer.end_video()
             elif path not in errors:
                 writer.add(item.origin, item.pixels, item.result)
+                if frame := item.origin.frame:
+                    tick(f"frame {frame.number + 1:,} ")
         except Exception as error:
             errors.setdefault(path, error)
         if item.pixels is None and not item.error:

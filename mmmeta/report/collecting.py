@@ -40,7 +40,8 @@ def optional(what: str) -> Iterator[None]:
     except Exception as error:
         MMLogger.get_current_instance().info(traceback.format_exc())
         note(
-            f"The scores stand, but {what} failed: {type(error).__name__}: {error}. The log has the traceback."
+            f"The scores stand, but {what} failed: {type(error).__name__}: {error}. "
+            "The log has the traceback."
         )
 
 

@@ -103,7 +103,9 @@ class ObjectAnalysis(Analysis):
                 for name, part, n in zip(SIZES, by_size, in_size, strict=True)
                 if part.size
             ],
-            legend="Left: the labels, with missed objects in red. Right: the detections, with false ones in red.",
+            legend=(
+                "Left: the labels, with missed objects in red. Right: the detections, with false ones in red."
+            ),
             threshold=threshold,
             at_threshold=tuple(rows[rows[:, 0] >= threshold][-1, 1:]),
             by_threshold=rows[:: -(-len(rows) // 500)],

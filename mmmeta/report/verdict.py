@@ -22,7 +22,10 @@ def _of_errors(found: Findings, full_marks: float) -> Iterator[str]:
     worst = max(found.losses, key=lambda loss: loss.lost, default=None)
     if worst and worst.lost >= _NOTICEABLE * full_marks:
         kind = f"{worst.kind} ({worst.meaning})" if worst.meaning else worst.kind
-        yield f"The costliest error is: {kind}. It takes {shown(worst.lost, full_marks)} of {found.score}. {worst.advice}"
+        yield (
+            f"The costliest error is: {kind}. It takes {shown(worst.lost, full_marks)} of {found.score}. "
+            f"{worst.advice}"
+        )
     if np.isfinite(found.recall).sum() > 1 and found.recall[label := int(np.nanargmin(found.recall))] < 0.8:
         yield (
             f"The weakest class is “{found.names[label]}”: {found.recall[label]:.0%} of its "
@@ -38,7 +41,10 @@ def _of_errors(found: Findings, full_marks: float) -> Iterator[str]:
             f"{mixed[true, taken]:,} of its {found.counts[true]:,} {found.unit}."
         )
     if found.suspect_count:
-        yield f"Predictions that suggest a missing or wrong label: {found.suspect_count:,}. The likeliest are shown last."
+        yield (
+            f"Predictions that suggest a missing or wrong label: {found.suspect_count:,}. "
+            "The likeliest are shown last."
+        )
 
 
 def _of_training(curve: Sequence[float], full_marks: float) -> Iterator[str]:

@@ -206,7 +206,9 @@ def _fill_the_time(cfg: Config, flags: Flags, began: float) -> str:
     if kind(cfg.train_cfg) not in schedule.STANDARD_LOOPS:
         raise UserError(f"--minutes does not work with the config's own {kind(cfg.train_cfg)}. Use --epochs.")
     assert flags.minutes is not None
-    validations = -(-schedule.length_of(cfg) // cfg.train_cfg.get("val_interval", 1))
+    validations = -(
+        -schedule.length_of(cfg) // cfg.train_cfg.get("val_interval", 1 if schedule.by_epoch(cfg) else 1000)
+    )
     with capture_host_output(lambda _: None) as output:  # the run itself will repeat the trial's notes
         iters, said = iterations_for(cfg, flags.minutes, began, validations, build)
     schedule.set_iters(cfg, iters)

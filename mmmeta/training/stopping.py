@@ -80,7 +80,10 @@ class SaveOnSignal(Hook):
         ]
         why = "The log says why."
         if waited:
-            why = f"{waited[0].monitor} has not passed {waited[0].best_score:g} in {waited[0].patience} validations."
+            why = (
+                f"{waited[0].monitor} has not passed {waited[0].best_score:g} in {waited[0].patience} "
+                "validations."
+            )
         note(f"A hook stopped the run early, after {point}. {why}")
 
     def _stop_if_asked(self, runner: Runner, iters: int) -> None:

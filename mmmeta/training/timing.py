@@ -18,7 +18,7 @@ from mmmeta.config import schedule
 
 _UNTIMED_STEPS, _FEWEST_STEPS, _MOST_STEPS = 3, 3, 200
 _SHARE, _LONGEST = 0.02, 20.0  # of the time, and in seconds
-_VALIDATED = 6
+_VALIDATED, _LONGEST_VALIDATING = 6, 5.0  # images, and seconds
 _SAVING, _ENDING = 0.5, 6.0  # seconds: a checkpoint; the second start and the report
 _MOST_VALIDATING = 0.5  # of the time
 
@@ -60,6 +60,8 @@ def _validation_seconds(runner: Runner) -> float:
         with torch.no_grad():
             runner.model.val_step(runner.val_dataloader.collate_fn([dataset[index]]))
         times.append(_now() - start)
+        if sum(times) > _LONGEST_VALIDATING:
+            break
     return fmean(times[1:] or times) * len(dataset) / runner.world_size
 
 
@@ -85,7 +87,8 @@ def iterations_for(
     seconds = max(left - validating, (1 - _MOST_VALIDATING) * left, 0.1 * 60 * minutes)
     broadcast_object_list(iters := [max(1, int(seconds / stopwatch.step))])
     return iters[0], (
-        f"Timed     {stopwatch.step:.3f} s a step and {stopwatch.validation:.0f} s a validation, so {iters[0]:,} "
+        f"Timed     {stopwatch.step:.3f} s a step and {stopwatch.validation:.0f} s a validation, "
+        f"so {iters[0]:,} "
         + (
             f"iterations. Starting and validating will take it past {minutes:g} minutes"
             if is_short

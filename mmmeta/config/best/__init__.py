@@ -89,7 +89,7 @@ def _start_from(cfg: Config, base: Config) -> None:
 
 
 def _backbone_rules(is_pretrained: bool, is_small: bool) -> dict[str, Any]:
-    """Muon's work grows with the cube of a layer's width. On a CPU, a published model's would double a step."""
+    """Muon's work grows with the cube of a layer's width. On a CPU, it would double a large model's step."""
     if is_pretrained:
         return {"lr_mult": 0.3} if is_small else {"orthogonal": False, "lr_mult": _PRETRAINED_RATE}
     return {} if is_small or get_device() == "cuda" else {"orthogonal": False, "lr_mult": _LARGE_RATE}

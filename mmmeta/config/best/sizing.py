@@ -44,7 +44,7 @@ RUNGS = (
     Rung((64, 128, 320, 512), (2, 2, 6, 2), 128, 1.2e6, 2000),
 )
 
-_FEWEST_SAMPLES = 12_000  # a larger model that would see fewer scores less than a smaller one
+_FEWEST_PASSES, _FEWEST_SAMPLES = 40, (5000, 50_000)  # that a larger model must have time for
 _SMALL_SIDE, _VANISHING_SIDE = 24, 6  # pixels that the small objects should have, and must have
 _MOST_ENLARGED = 1.5
 _STRIDES = (4, 8, 16, 32)
@@ -78,7 +78,8 @@ def _view_of_objects(train: Summary | None, sizes: list[tuple[int, int]], flags:
         scale = min(1.0, _SMALL_SIDE / small)
         tile = min(_whole_cells(np.clip(4 * large, 320 / scale, largest / scale)), _whole_cells(longer))
         note(
-            f"Chosen    tiles of {tile} pixels: in a whole image, small objects would shrink to {small * largest / longer:.1f}"
+            f"Chosen    tiles of {tile} pixels: in a whole image, "
+            f"small objects would shrink to {small * largest / longer:.1f}"
         )
         size = _whole_cells(tile * scale)
     else:
@@ -110,18 +111,20 @@ def choose_batch(view: View, images: int) -> int:
 def choose_rung(view: View, images: int, minutes: float | None, samples: int) -> Rung:
     """`samples` is the run's length in images, if that is fixed."""
     allowed, limit = [rung for rung in RUNGS if images >= rung.fewest_images], f"{images:,} images"
+    needed = np.clip(_FEWEST_PASSES * images, *_FEWEST_SAMPLES)
     if minutes:
         work = minutes * 60 * _operations_a_second() * get_world_size() / np.prod(view.crop)
         work /= 2 if view.has_fine_boxes else 1
-        allowed = [rung for rung in allowed if work / rung.work >= _FEWEST_SAMPLES]
+        allowed = [rung for rung in allowed if work / rung.work >= needed]
         limit += f" and {minutes:g} minutes here"
-    elif samples and samples < _FEWEST_SAMPLES:
+    elif samples and samples < needed:
         allowed, limit = [], "so short a run"
     elif get_device() != "cuda":
         allowed, limit = allowed[:2], f"{limit} on a CPU"
     rung = (allowed or RUNGS[:1])[-1]
     note(
-        f"Chosen    a backbone of widths {', '.join(map(str, rung.widths))}: the most that suits {limit}, from scratch"
+        f"Chosen    a backbone of widths {', '.join(map(str, rung.widths))}: "
+        f"the most that suits {limit}, from scratch"
     )
     return rung
 
@@ -131,7 +134,8 @@ def choose_length(images: int, batch: int, is_pretrained: bool, says: bool) -> i
     iters = int(np.clip(passes * images // batch, fewest, most))
     if says:
         note(
-            f"Chosen    {iters:,} iterations, {iters * batch // images:,} passes over the data. --minutes sets the time"
+            f"Chosen    {iters:,} iterations, {iters * batch // images:,} passes over the data. "
+            "--minutes sets the time"
         )
     return iters
 

@@ -88,7 +88,8 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
     if (loss := (before.value - after.value) * 100 / data.task.full_marks) > form.max_loss:
         raise UserError(
             f"the export would lower {data.task.main_score} from {before.value:.3f} to {after.value:.3f}: by "
-            f"{loss:.1f} points, past the bound of {form.max_loss:g}. No file was written. --max-loss moves it."
+            f"{loss:.1f} points, past the bound of {form.max_loss:g}. No file was written. "
+            "--max-loss moves it."
         )
     if not before.value:
         note("The original scores 0, so the score cannot show what the export lost.")

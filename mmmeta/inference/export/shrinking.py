@@ -1,4 +1,4 @@
-"""Smaller numbers for an ONNX model's layers. Its input, its outputs and the decoding of boxes stay float32."""
+"""Smaller numbers for an ONNX model's layers. Its input, outputs and decoding of boxes stay float32."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ def in_half(model: Any) -> Any:
 
 
 def in_int8(model: Any, inputs: Iterable[np.ndarray]) -> Any:
-    """The convolutions, but for those at the two ends and the depthwise ones, which lose most and gain least."""
+    """The convolutions, but for the first, the last and the depthwise ones, which lose most and gain least."""
     import onnx
     from onnxruntime import quantization
 

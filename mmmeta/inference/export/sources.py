@@ -34,7 +34,8 @@ def prepare(
     cfg = (predictor := exportable(run, checkpoint, flags))._cfg
     if (bands := predictor._reading.bands) != 3:
         raise UserError(
-            f"ONNX export covers models of RGB images, and this one takes {bands} bands. A .safetensors file holds it."
+            f"ONNX export covers models of RGB images, and this one takes {bands} bands. "
+            "A .safetensors file holds it."
         )
     model, files = predictor.model, _sample_files(cfg)
     metadata: dict[str, Any] = {"resize": _resize_rule(cfg)}

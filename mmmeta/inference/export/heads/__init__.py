@@ -33,7 +33,9 @@ def graph_for(model: Any) -> Graph:
         " and a sliding window" if (getattr(model, "test_cfg", None) or {}).get("mode") == "slide" else ""
     )
     raise UserError(
-        f"ONNX export does not take this {type(model).__name__} with {', '.join(heads) or 'no head'}{sliding}. "
-        f"It takes {'; '.join(graph.title for graph in graphs)}. A .safetensors file holds the whole model, and "
+        f"ONNX export does not take this {type(model).__name__} with "
+        f"{', '.join(heads) or 'no head'}{sliding}. "
+        f"It takes {'; '.join(graph.title for graph in graphs)}. "
+        "A .safetensors file holds the whole model, and "
         "--backbone-only exports its backbone."
     )
