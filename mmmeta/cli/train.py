@@ -10,10 +10,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "config",
         nargs="?",
         metavar="CONFIG",
-        help=("a file, a work directory, a name from `mmmeta list`, or that of a stock config (default: "
-        "chosen ")
-        "from "
-        "--data)",
+        help="a file, a work directory, a name from `mmmeta list`, or that of a stock config "
+        "(default: chosen from --data)",
     )
     parser.add_argument(
         "--weights",

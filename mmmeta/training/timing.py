@@ -68,7 +68,7 @@ def _validation_seconds(runner: Runner) -> float:
 def iterations_for(
     cfg: Config, minutes: float, began: float, validations: int, build: Callable[[Config, str, Hook], Runner]
 ) -> tuple[int, str]:
-    """Also a line that says so. The trial leaves nothing behind. `began` is the command's start, by `time.monotonic`."""
+    """Also a line that says so. `began` is the command's start, by `time.monotonic`."""
     trial, stopwatch = deepcopy(cfg), _Stopwatch(min(_SHARE * 60 * minutes, _LONGEST))
     if schedule.by_epoch(trial):
         trial.train_cfg.update(max_epochs=10**4, val_interval=10**4)

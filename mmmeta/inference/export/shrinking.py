@@ -22,7 +22,7 @@ def in_half(model: Any) -> Any:
 
 
 def in_int8(model: Any, inputs: Iterable[np.ndarray]) -> Any:
-    """The convolutions, but for the first, the last and the depthwise ones, which lose most and gain least."""
+    """Convolutions, but for the first, the last and the depthwise ones, which lose most and gain least."""
     import onnx
     from onnxruntime import quantization
 
