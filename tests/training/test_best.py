@@ -8,7 +8,7 @@ import pytest
 import torch
 from mmengine.config import Config
 from PIL import Image
-from support import ALONE, metrics_in, weights_in, write_squares
+from support import ALONE, metrics_in, run_python, torchrun, weights_in, write_squares
 
 import mmmeta
 from mmmeta.cli import main
@@ -233,3 +233,15 @@ def test_compare_shows_the_scores_and_only_what_differs(best, capsys):
         "optim_wrapper.optimizer.weight_decay": ["0.1", "0.7"]
     }
     assert main(["compare", "."]) == 1
+
+
+@pytest.mark.slow
+def test_two_processes_agree_on_the_length_and_report_every_image_once(tmp_path):
+    squares = write_squares(tmp_path / "squares", (16, 5))
+    flags = ["--data", squares, "--weights", "none", "--minutes", 0.5, "--tile", 48, "--work-dir", "run"]
+    said = run_python(*torchrun("-m", "mmmeta", "train", *flags)).stdout
+    assert (
+        said.count("Timed") == 1
+        and "failed" not in said
+        and "On 5 images" in Path("run/report.html").read_text()
+    )
