@@ -59,6 +59,8 @@ from mmmeta.training.resume import prepare_resume
 from mmmeta.training.stopping import SaveOnSignal
 from mmmeta.training.timing import iterations_for
 
+_FEW_ITERS = 500
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -214,6 +216,10 @@ def _fill_the_time(cfg: Config, flags: Flags, began: float) -> str:
     schedule.set_iters(cfg, iters)
     set_intervals(cfg, flags)
     use_our_loop(cfg)
+    if flags.recipe == "best" and iters < _FEW_ITERS and cfg.model.backbone.get("init_cfg"):
+        said += (
+            "\nThat is few for this backbone. --weights none trains a far smaller one, which may score more."
+        )
     return said
 
 

@@ -146,7 +146,6 @@ DILATED = (
     "encnet",
     "fcn",
     "gcnet",
-    "isanet",
     "nonlocal",
     "ocrnet",
     "deeplabv3",

@@ -21,7 +21,7 @@ from mmmeta.tasks import task_of
 
 _RATE, _WEIGHT_DECAY = 6e-3, 0.1
 _WARM_UP, _DECAY_START = 0.05, 0.3  # shares of the run
-_PRETRAINED_RATE, _LARGE_RATE = 0.03, 0.15  # a backbone's shares of the rate, under AdamW
+_PRETRAINED_RATE, _LARGE_RATE = 0.1, 0.15  # a backbone's shares of the rate, under AdamW
 _UNKNOWN_IMAGES = 20_000
 
 

@@ -29,7 +29,6 @@ _HEADS = [
     "FCNHead",
     "FPNHead",
     "GCHead",
-    "ISAHead",
     "LRASPPHead",
     "NLHead",
     "OCRHead",
@@ -41,11 +40,32 @@ _HEADS = [
 ]
 
 
-class _PoolingOfAnySize(TorchFunctionMode):
-    """ONNX has adaptive pooling only for an input of fixed size."""
+class _OfAnySize(TorchFunctionMode):
+    """Other forms of the ops that ONNX lacks, or has only for an input of fixed size."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return (averages_in_bins if function is F.adaptive_avg_pool2d else function)(*args, **(kwargs or {}))
+        others: dict[Any, Any] = {F.adaptive_avg_pool2d: averages_in_bins, torch.diag: _diagonal}
+        if function is F.conv2d and "weight" in (kwargs or {}):  # DMNet's; layers pass theirs by position
+            return _own_filters(kwargs["input"], kwargs["weight"])
+        return others.get(function, function)(*args, **(kwargs or {}))
+
+
+def _diagonal(values: Tensor, offset: int = 0) -> Tensor:
+    places = torch.arange(values.shape[0])
+    return torch.where(places[:, None] + offset == places, values, 0.0)
+
+
+def _own_filters(x: Tensor, filters: Tensor) -> Tensor:
+    """A depthwise convolution whose filters are worked out from the image."""
+    side = int(filters.shape[2])
+    return torch.stack(
+        [
+            x[:, :, row : row - side + 1 or None, column : column - side + 1 or None]
+            * filters[None, :, :, row, column, None]
+            for row in range(side)
+            for column in range(side)
+        ]
+    ).sum(0)
 
 
 def _stages(head: Any) -> list[Any]:
@@ -85,8 +105,9 @@ class Segmentor(Graph):
 
     def finish(self, maps: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
         first, *later = _stages(self.head)
-        with _PoolingOfAnySize():
+        with _OfAnySize():
             logits = first(maps)
+            logits = logits[0] if isinstance(logits, tuple) else logits  # the others only serve its losses
             for head in later:
                 logits = head(maps, logits)
         logits = F.interpolate(
