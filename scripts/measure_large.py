@@ -16,6 +16,7 @@ from PIL import Image
 
 import mmmeta
 from mmmeta.config.reading import find_config, read_config
+from mmmeta.config.size import longer_side
 from mmmeta.data import formats
 from mmmeta.data.objects import list_objects
 from mmmeta.training import run as running
@@ -84,31 +85,26 @@ def report():
     )
 
 
-def mosaic(run, data):
-    """The validation images of the usual size, side by side in one."""
-    split = formats.find_all(data)[0][1][1]
+def write_mosaic(split, name):
+    """A split's images, which have one size, side by side in one, and singly."""
     coco = list_objects(split)
-    names = {item["id"]: item["name"] for item in coco["categories"]}
-    classes, (width, height) = list(names.values()), (coco["images"][0][key] for key in ("width", "height"))
-    columns = int(len(coco["images"]) ** 0.5)
+    labels = {item["id"]: number for number, item in enumerate(coco["categories"], 1)}
+    classes = [item["name"] for item in coco["categories"]]
+    (width, height), columns = (
+        (coco["images"][0][key] for key in ("width", "height")),
+        int(len(coco["images"]) ** 0.5),
+    )
     chosen = coco["images"][: len(coco["images"]) // columns * columns]
     whole = Image.new("RGB", (columns * width, len(chosen) // columns * height))
-    places = {
-        image["id"]: (place % columns * width, place // columns * height)
-        for place, image in enumerate(chosen)
-    }
-    for folder in ("single/valid", "mosaic/valid"):
-        Path(folder).mkdir(parents=True)
+    places = {image["id"]: (at % columns * width, at // columns * height) for at, image in enumerate(chosen)}
+    for folder in ("single", "mosaic"):
+        Path(folder, name).mkdir(parents=True)
     for image in chosen:
         whole.paste(picture := Image.open(split.images / image["file_name"]), places[image["id"]])
-        picture.save(f"single/valid/{image['id']}.png")
-    whole.save("mosaic/valid/0.png")
+        picture.save(f"single/{name}/{image['id']}.png", compress_level=0)
+    whole.save(f"mosaic/{name}/0.png", compress_level=0)
     objects = [
-        {
-            "image_id": item["image_id"],
-            "category_id": classes.index(names[item["category_id"]]) + 1,
-            "bbox": list(item["bbox"]),
-        }
+        {"image_id": item["image_id"], "category_id": labels[item["category_id"]], "bbox": list(item["bbox"])}
         for item in coco["annotations"]
         if item["image_id"] in places
     ]
@@ -116,18 +112,28 @@ def mosaic(run, data):
         item | {"image_id": 0, "bbox": np.add(item["bbox"], [*places[item["image_id"]], 0, 0]).tolist()}
         for item in objects
     ]
-    write_coco(
-        "single", "valid", [{"id": key, "file_name": f"{key}.png"} for key in places], objects, classes
+    write_coco("single", name, [{"id": key, "file_name": f"{key}.png"} for key in places], objects, classes)
+    write_coco("mosaic", name, [{"id": 0, "file_name": "0.png"}], moved, classes)
+    return max(width, height)
+
+
+def mosaic(run, data):
+    """With the run as it is, and after 150 more iterations on tiles of a mosaic of the training images."""
+    train, val = formats.find_all(data)[0][1][:2]
+    tile, _ = write_mosaic(val, "valid"), write_mosaic(train, "train")
+    size, few = (
+        longer_side(read_config(run / "config.py")),
+        {"train_cfg.val_interval": 150, "optim_wrapper.optimizer.lr": 2e-3},
     )
-    write_coco("mosaic", "valid", [{"id": 0, "file_name": "0.png"}], moved, classes)
-    cases = {"singly": ("single", None), "whole": ("mosaic", None), "tiled": ("mosaic", max(width, height))}
+    cases = {"singly": (run, "single", None), "whole": (run, "mosaic", None), "tiled": (run, "mosaic", tile)}
+    flags = {"tile": tile, "size": size, "batch_size": 4, "iters": 150, "seed": 0, "max_detections": 100}
+    tuned = mmmeta.train(data="mosaic", weights=run, work_dir="tuned", cfg_options=few, **flags)
+    cases["tuned, singly"] = (tuned.work_dir, "single", None)
     scores = {
-        name: mmmeta.evaluate(
-            run, data=f"{folder}/valid/_annotations.coco.json", tile=tile, work_dir=name
-        ).metrics["coco/bbox_mAP"]
-        for name, (folder, tile) in cases.items()
+        name: mmmeta.evaluate(model, data=folder, tile=side, work_dir=name).metrics["coco/bbox_mAP"]
+        for name, (model, folder, side) in cases.items()
     }
-    print(f"{len(chosen)} images as {whole.width} x {whole.height}: {scores}")
+    print(scores | {"tuned, tiled": tuned.metrics["coco/bbox_mAP"]})
 
 
 if __name__ == "__main__":
