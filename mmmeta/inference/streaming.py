@@ -74,8 +74,9 @@ def predict_files(
 
 
 def _room_beside(item: _Item) -> int:
+    """How many others may wait. None does beside a very large image."""
     pixels = 1 if item.pixels is None else item.pixels.shape[0] * item.pixels.shape[1]
-    return min(max(_PIXELS_WAITING // pixels, 1), _MOST_WAITING)
+    return min(_PIXELS_WAITING // pixels, _MOST_WAITING)
 
 
 def _read(predictor: Predictor, names: dict[Path, Path], survey: Survey) -> Iterator[_Item]:
