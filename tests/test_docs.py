@@ -36,7 +36,7 @@ def test_every_command_parses_and_names_a_config_that_exists():
     ]
     assert len(commands) > 15
     for arguments in map(build_parser().parse_args, commands):
-        if re.match(r"\w+::|(retinanet|mask_rcnn|fpn|cls)_", getattr(arguments, "config", "")):
+        if re.match(r"\w+::|(retinanet|mask_rcnn|fpn|cls)_", getattr(arguments, "config", "") or ""):
             assert find_config(arguments.config).is_file()
 
 
