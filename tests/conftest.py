@@ -15,6 +15,7 @@ from support import ALONE, edit_coco, toy_train, write_ade, write_coco, write_sq
 import mmmeta
 from mmmeta.ops import gate  # mmmeta, before any test imports mmdet
 
+SLOWER = Path(__file__).with_name("slower.txt").read_text().splitlines()
 UNAUGMENTED = ("2.ratio_range=(1.0,1.0)", "5.brightness_delta=0", "5.contrast_range=(1,1)")
 
 settings.register_profile(
@@ -26,6 +27,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_itemcollected(item):
+    if item.name in SLOWER:
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

@@ -71,4 +71,4 @@ _base_.test_dataloader.dataset.pipeline[1].update(scale=(192, 192), keep_ratio=F
 def test_the_demo_learns(tmp_path):
     subprocess.run(["make", "-C", ROOT, "demo", f"DEMO={tmp_path / 'demo'}"], check=True)
     assert metrics_in(tmp_path / "demo")["coco/bbox_mAP_50"] >= 0.5
-    assert (tmp_path / "demo" / "predictions.jpg").stat().st_size > 0
+    assert (tmp_path / "demo" / "report.html").stat().st_size > 0
