@@ -88,10 +88,10 @@ def set_recipe(
         batch.scale_absolute_rates(cfg, (batch.rate_of(cfg) or rate) / rate)
 
 
-def set_intervals(cfg: Config, flags: Flags) -> None:
+def set_intervals(cfg: Config, flags: Flags, validations: int = _VALIDATIONS) -> None:
     """Of validating and saving, for the run's final length."""
     if flags.recipe in ("quick", "best"):
-        schedule.validate_often(cfg, _WATCHED_VALIDATIONS if flags.patience else _VALIDATIONS)
+        schedule.validate_often(cfg, _WATCHED_VALIDATIONS if flags.patience else validations)
     if flags.save_every is not None:
         schedule.set_save_every(cfg, flags.save_every)
 

@@ -31,5 +31,5 @@ def fit_tracking(cfg: Config) -> None:
                 exp_name=os.environ.get("MLFLOW_EXPERIMENT_NAME") or "mmmeta",
                 run_name=os.path.basename(cfg.work_dir),
                 tracked_config_keys=[key for key in ("model", "optim_wrapper", "train_cfg") if cfg.get(key)],
-                artifact_suffix=("report.html", "metrics.json"),
+                artifact_suffix=(".log",),
             )

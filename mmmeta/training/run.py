@@ -40,7 +40,7 @@ from mmmeta.data.object_sizes import shrinking_note
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import kind
 from mmmeta.log import note
-from mmmeta.report.collecting import Collector, optional
+from mmmeta.report.collecting import Collector
 from mmmeta.report.files import PAGE, REPORT_FILES, write_report
 from mmmeta.runtime import launching
 from mmmeta.runtime.hooks import LeanEvaluation
@@ -110,7 +110,6 @@ def train(
             preview = [Preview(out)] if flags.recipe == "best" else []
             ours = [_Start(out, of_the_data), *preview, report, *hooks, stopper]
             runner = _build_runner(cfg, flags, folder, ours, output)
-            job.callback(_close_trackers, runner)
             runner.train()
             if report.metrics is None and runner.val_loop is not None:  # resumed at its end
                 runner.val_loop.run()
@@ -144,7 +143,6 @@ def evaluate(
         out.claim(REPORT_FILES)
         runner = _build_runner(cfg, flags, out.path / "test", [report, *hooks], output)
         runner.largest_evaluation_batch = flags.batch_size or runner.largest_evaluation_batch
-        job.callback(_close_trackers, runner)
         runner.test()
         return _finish(runner, out, report, "test", Path(cfg.load_from), began)
 
@@ -211,21 +209,19 @@ def _fill_the_time(cfg: Config, flags: Flags, began: float) -> str:
     validations = -(
         -schedule.length_of(cfg) // cfg.train_cfg.get("val_interval", 1 if schedule.by_epoch(cfg) else 1000)
     )
+    fewest = 1 if flags.recipe == "best" and not flags.patience else validations
     with capture_host_output(lambda _: None) as output:  # the run itself will repeat the trial's notes
-        iters, said = iterations_for(cfg, flags.minutes, began, validations, build)
+        iters, fitting, said = iterations_for(
+            cfg, flags.minutes, began, range(fewest, validations + 1), build
+        )
     schedule.set_iters(cfg, iters)
-    set_intervals(cfg, flags)
+    set_intervals(cfg, flags, fitting)
     use_our_loop(cfg)
     if flags.recipe == "best" and iters < _FEW_ITERS and cfg.model.backbone.get("init_cfg"):
         said += (
             "\nThat is few for this backbone. --weights none trains a far smaller one, which may score more."
         )
     return said
-
-
-def _close_trackers(runner: Runner) -> None:
-    with optional("closing the tracker"):
-        runner.visualizer.close()
 
 
 def _inputs(found: Description) -> list[Path]:

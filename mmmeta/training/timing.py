@@ -20,7 +20,7 @@ _UNTIMED_STEPS, _FEWEST_STEPS, _MOST_STEPS = 3, 3, 200
 _SHARE, _LONGEST = 0.02, 20.0  # of the time, and in seconds
 _VALIDATED, _LONGEST_VALIDATING = 6, 5.0  # images, and seconds
 _SAVING, _ENDING = 0.5, 6.0  # seconds: a checkpoint; the second start and the report
-_MOST_VALIDATING = 0.5  # of the time
+_USUAL_VALIDATING, _MOST_VALIDATING = 0.1, 0.5  # of the time
 
 
 class _Enough(BaseException):
@@ -66,9 +66,13 @@ def _validation_seconds(runner: Runner) -> float:
 
 
 def iterations_for(
-    cfg: Config, minutes: float, began: float, validations: int, build: Callable[[Config, str, Hook], Runner]
-) -> tuple[int, str]:
-    """Also a line that says so. `began` is the command's start, by `time.monotonic`."""
+    cfg: Config,
+    minutes: float,
+    began: float,
+    validations: range,
+    build: Callable[[Config, str, Hook], Runner],
+) -> tuple[int, int, str]:
+    """Also how many `validations` fit, and a line that says so. `began` is the command's start, by `time.monotonic`."""
     trial, stopwatch = deepcopy(cfg), _Stopwatch(min(_SHARE * 60 * minutes, _LONGEST))
     if schedule.by_epoch(trial):
         trial.train_cfg.update(max_epochs=10**4, val_interval=10**4)
@@ -82,16 +86,22 @@ def iterations_for(
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(_Enough):
         build(trial, folder, stopwatch).train()
     left = 60 * minutes - (time.monotonic() - began) - _ENDING
-    validating = validations * (stopwatch.validation + _SAVING)
+    each = stopwatch.validation + _SAVING
+    count = max((n for n in validations if n * each <= _USUAL_VALIDATING * left), default=validations[0])
+    validating = count * each
     is_short = left <= 0 or validating > _MOST_VALIDATING * left
     seconds = max(left - validating, (1 - _MOST_VALIDATING) * left, 0.1 * 60 * minutes)
-    broadcast_object_list(iters := [max(1, int(seconds / stopwatch.step))])
-    return iters[0], (
-        f"Timed     {stopwatch.step:.3f} s a step and {stopwatch.validation:.0f} s a validation, "
-        f"so {iters[0]:,} "
-        + (
-            f"iterations. Starting and validating will take it past {minutes:g} minutes"
-            if is_short
-            else f"iterations fill {minutes:g} minutes"
-        )
+    broadcast_object_list(iters := [max(1, int(seconds / stopwatch.step)), count])
+    return (
+        iters[0],
+        iters[1],
+        (
+            f"Timed     {stopwatch.step:.3f} s a step and {stopwatch.validation:.0f} s a validation, "
+            f"so {iters[0]:,} "
+            + (
+                f"iterations. Starting and validating will take it past {minutes:g} minutes"
+                if is_short
+                else f"iterations fill {minutes:g} minutes"
+            )
+        ),
     )

@@ -14,6 +14,7 @@ from mmmeta.config.model_file import model_in
 from mmmeta.config.reading import find_config, has_our_backbone, read_config
 from mmmeta.config.request import Flags
 from mmmeta.data.description import Description
+from mmmeta.data.images import find_images
 from mmmeta.errors import UserError
 from mmmeta.hosts.nodes import datasets, kind
 from mmmeta.log import note
@@ -22,7 +23,6 @@ from mmmeta.tasks import task_of
 _RATE, _WEIGHT_DECAY = 6e-3, 0.1
 _WARM_UP, _DECAY_START = 0.05, 0.3  # shares of the run
 _PRETRAINED_RATE, _LARGE_RATE = 0.1, 0.15  # a backbone's shares of the rate, under AdamW
-_UNKNOWN_IMAGES = 20_000
 
 
 def require_supported(cfg: Config) -> None:
@@ -41,7 +41,8 @@ def set_best(cfg: Config, found: Description, flags: Flags) -> None:
     """Of `cfg`, the data, the backbone and its weights stay. The rest starts from the task's own config."""
     task, backbone, preprocessor = task_of(cfg), cfg.model.backbone, cfg.model.get("data_preprocessor") or {}
     train = found.summaries[0] if found.summaries else None
-    images = len(train.files) if train else _UNKNOWN_IMAGES
+    split: Any = split_of(task, "train", datasets(cfg.train_dataloader)[0])
+    images = len(train.files) if train else len(find_images(split.images))
     view = sizing.choose_view(task, train, flags)
     batch = flags.batch_size or sizing.choose_batch(view, images)
     total = batch * (flags.accumulate or 1) * get_world_size()
