@@ -72,7 +72,7 @@ def iterations_for(
     validations: range,
     build: Callable[[Config, str, Hook], Runner],
 ) -> tuple[int, int, str]:
-    """Also how many `validations` fit, and a line that says so. `began` is the command's start, by `time.monotonic`."""
+    """Also how many `validations` fit, and a line that says so. `began` is by `time.monotonic`."""
     trial, stopwatch = deepcopy(cfg), _Stopwatch(min(_SHARE * 60 * minutes, _LONGEST))
     if schedule.by_epoch(trial):
         trial.train_cfg.update(max_epochs=10**4, val_interval=10**4)
