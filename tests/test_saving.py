@@ -222,6 +222,9 @@ def test_results_with_no_record_are_kept_and_may_be_replaced(capsys):
     Path("run/classes.csv").write_text("id,name\n1,cat\n")
     assert_refused(capsys, "classes.csv", "test", "run")
     Path("run/classes.csv").unlink()
+    Path("run/test_predictions.json").write_text('[{"image_id": 1, "category_id": 1}]')
+    assert_refused(capsys, "test_predictions.json", "test", "run")
+    Path("run/test_predictions.json").unlink()
     assert run("test", "run") == 0
     earlier, _ = json.loads(Path("run/evaluations.json").read_text())
     assert earlier["metrics"] == metrics_in(Path("run", earlier["folder"])) == before

@@ -33,13 +33,13 @@ def describe(cfg: Config, trained: Mapping[str, Any], with_model: bool) -> dict[
     steps = [step.to_dict() for step in datasets(cfg.test_dataloader)[0].pipeline]
     steps = [step | {"type": kind(step)} for step in steps if not kind(step).startswith(("Load", "Pack"))]
     steps = [{key: value for key, value in step.items() if key != "_scope_"} for step in steps]
-    vetting.require_plain_steps(steps, "a model file")
     named = ("classes", "category_ids", "value_range", "score_threshold", *_OF_THE_DATA)
     data = {key: trained[key] for key in named if trained.get(key) is not None}
     data |= tiling._asdict() if (tiling := tiling_of(cfg)) else {}
     description = {"format": stored.FORMAT, "task": task_of(cfg).name, "steps": steps, "data": data}
     description |= {"cap": head_cap(cfg), "recipe": (cfg.get("mmmeta") or {}).get("recipe")}
-    if with_model:
+    if with_model:  # an ONNX file serves other runtimes whatever its steps; loading it here vets them
+        vetting.require_plain_steps(steps, "a model file")
         description["model"] = vetting.without_loading(plain["model"])
         vetting.require_plain_model(description["model"], cfg.default_scope, "a model file")
     return description

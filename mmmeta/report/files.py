@@ -71,8 +71,9 @@ def write_report(
 
 
 def looks_like_ours(path: Path) -> bool:
-    """For a file with no record. Of these names, users choose the table's and the page's too."""
+    """For a file with no record. Three of these names are ones that users choose too."""
     starts = {TABLE: rb"class,(\w+ AP|IoU)", PAGE: rb"(?s).{0,200}<title>mmmeta report<"}
+    starts[PREDICTIONS] = rb'\[(\]$|\{"image_id": [^,]+, "file_name": |\{"path": .*?, "class_name": )'
     return path.is_file() and (
         path.name not in starts or bool(re.match(starts[path.name], path.read_bytes()))
     )

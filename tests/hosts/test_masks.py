@@ -23,7 +23,7 @@ STEPS = st.one_of(
     st.tuples(st.just("flip"), st.sampled_from(["horizontal", "vertical", "diagonal"])),
     st.tuples(st.just("pad"), st.just((200, 230))),
     st.tuples(st.just("__getitem__"), st.sampled_from([0, slice(None, None, -1), np.array([0, 0]), -1])),
-    st.tuples(st.just("crop"), st.just(np.array([0, 0, 9, 7]))),
+    st.tuples(st.just("crop"), st.sampled_from([np.array([0, 0, 9, 7]), np.array([2, 1, 30, 12])])),
 )
 
 

@@ -196,7 +196,11 @@ def test_a_stock_head_exports_in_batches_and_agrees_with_its_host(scope, name):
 
 @pytest.mark.parametrize(
     "name, head",
-    [("tood_r50_fpn_1x_coco", "TOODHead"), ("pointrend_r50_4xb2-80k_cityscapes-512x1024", "PointHead")],
+    [
+        ("tood_r50_fpn_1x_coco", "TOODHead"),
+        ("mask2former_r50_8xb2-160k_ade20k-512x512", "Mask2FormerHead"),
+        ("pointrend_r50_4xb2-80k_cityscapes-512x1024", "PointHead"),
+    ],
 )
 def test_any_other_head_is_refused_by_name(scope, name, head):
     with pytest.raises(mmmeta.UserError, match=head):
@@ -210,3 +214,20 @@ def test_pooling_of_any_size_is_torchs(bins):
         torch.testing.assert_close(
             averages_in_bins(x, bins), torch.nn.functional.adaptive_avg_pool2d(x, bins)
         )
+
+
+def test_a_segmentors_head_of_the_users_own_is_left_to_the_self_check(scope):
+    model = stock_model("fpn_poolformer_s12", scope)
+    model.decode_head.__class__ = type("OwnHead", (type(model.decode_head),), {})
+    exported, _ = writing.traced(graph_for(model), {"resize": {"shorter_side": 64}}, [])
+    assert [output.name for output in exported.graph.output] == ["labels"]
+
+
+def test_an_unusual_step_is_exported_to_onnx_but_never_loaded(best, capsys):
+    shutil.copytree(best, "run")
+    with Path("run/config.py").open("a") as config:
+        config.write("test_dataloader['dataset']['pipeline'].insert(2, dict(type='RandomFlip', prob=0.0))\n")
+    assert export("run", "model.onnx") == 0 and export("run", "model.safetensors") == 1
+    assert "RandomFlip" in capsys.readouterr().err
+    with pytest.raises(mmmeta.UserError, match="RandomFlip"):
+        mmmeta.load("model.onnx")

@@ -14,30 +14,8 @@ from mmmeta.tasks.pixels import SEGMENTATION
 _AGREEING_PIXELS = 0.999
 
 
-# Their layers trace with dynamic sizes.
-_HEADS = [
-    "ANNHead",
-    "APCHead",
-    "ASPPHead",
-    "CCHead",
-    "DAHead",
-    "DMHead",
-    "DNLHead",
-    "DepthwiseSeparableASPPHead",
-    "EMAHead",
-    "EncHead",
-    "FCNHead",
-    "FPNHead",
-    "GCHead",
-    "LRASPPHead",
-    "NLHead",
-    "OCRHead",
-    "PSPHead",
-    "SegformerHead",
-    "TopDownHead",
-    "UPerHead",
-    "DepthwiseSeparableFCNHead",
-]
+# These do not trace with dynamic sizes. Any other is left to the self-check.
+_UNTRACEABLE = ("ISAHead", "Mask2FormerHead", "MaskFormerHead", "PointHead", "PSAHead", "SideAdapterCLIPHead")
 
 
 class _OfAnySize(TorchFunctionMode):
@@ -90,8 +68,8 @@ class Segmentor(Graph):
     def covers(model: Any) -> bool:
         if type(model).__name__ not in ("EncoderDecoder", "CascadeEncoderDecoder"):
             return False
-        is_known = all(type(head).__name__ in _HEADS for head in _stages(model.decode_head))
-        return is_known and model.test_cfg.get("mode", "whole") == "whole"
+        traces = all(type(head).__name__ not in _UNTRACEABLE for head in _stages(model.decode_head))
+        return traces and model.test_cfg.get("mode", "whole") == "whole"
 
     def __init__(self, model: Any, preprocessor: Any) -> None:
         super().__init__(model, preprocessor)
