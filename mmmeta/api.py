@@ -13,7 +13,7 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmmeta.config import published, stored
+from mmmeta.config import stored
 from mmmeta.config.format_only import is_format_only
 from mmmeta.config.opening import open_run, open_training
 from mmmeta.datasets.class_lists import names_from
@@ -22,6 +22,7 @@ from mmmeta.engine import launching, work_dir
 from mmmeta.engine.best_checkpoint import validate_best
 from mmmeta.engine.building import build_runner
 from mmmeta.engine.framework_output import FrameworkOutput, capture_framework_output
+from mmmeta.engine.hooks.rule_check import RuleCheck
 from mmmeta.engine.hooks.run_start import RunStart
 from mmmeta.engine.hooks.stopping import SaveOnSignal
 from mmmeta.engine.peers import all_or_none
@@ -34,6 +35,7 @@ from mmmeta.report.display import RunDisplay
 from mmmeta.report.files import write_report
 from mmmeta.report.predictions import prediction_writers
 from mmmeta.report.preview import Preview
+from mmmeta.report.recipe import authors_scores
 from mmmeta.saving import Folder
 from mmmeta.tasks import task_of
 
@@ -59,7 +61,6 @@ def train_since(began: float, config: str | os.PathLike[str] | None, flags: dict
     asked = _checked("train", flags)
     with _on_the_console() as (display, output), reading_once():
         cfg, asked = open_training(None if config is None else os.fspath(config), asked)
-        paper = published.model_trained_by(cfg, asked)
         launching.start(cfg, asked)
         with all_or_none():
             run = prepare_training(cfg, asked)
@@ -69,21 +70,21 @@ def train_since(began: float, config: str | os.PathLike[str] | None, flags: dict
                     raise UserError(f"another run has just written to {folder}. Choose another --work-dir.")
                 collector = Collector(task_of(cfg), run.caveats)
                 hooks: list[Hook] = [RunStart(run.out, run.data_facts), collector, display, stopper]
+                hooks.append(RuleCheck(run.own_rules))
                 if asked.recipe == "best":
                     hooks.append(Preview(run.out))
                 if asked.minutes and not run.resumed_checkpoint:
                     hooks.insert(0, fill_the_time(cfg, asked, began, run.out, display.say))
                 runner = build_runner(cfg, asked, folder, hooks, output)
-                runner.train()
-                if collector.metrics is None and runner.val_loop is not None:  # it was resumed at its end
-                    runner.val_loop.run()
-                checkpoint = validate_best(runner, folder, [collector, display])
+                try:
+                    runner.train()
+                    if collector.metrics is None and runner.val_loop is not None:  # it was resumed at its end
+                        runner.val_loop.run()
+                    checkpoint = validate_best(runner, folder, [collector, display])
+                finally:
+                    runner.close_loaders()
                 outcome = _finish(runner, run.out, collector, "train", checkpoint, began)
-                if paper and published.has_whole_data(
-                    paper, len(runner.train_dataloader.dataset), collector.data
-                ):
-                    return replace(outcome, published=published.scores_of(paper))
-                return outcome
+                return replace(outcome, published=authors_scores(runner, collector.data))
 
 
 def evaluate(
@@ -102,7 +103,10 @@ def evaluate(
             runner = build_runner(cfg, asked, out.path / "test", hooks, output)
             if asked.batch_size:
                 runner.largest_evaluation_batch = asked.batch_size
-            runner.test()
+            try:
+                runner.test()
+            finally:
+                runner.close_loaders()
             if is_format_only(cfg):  # the work directory keeps its latest scores
                 return Outcome({}, out.path, Path(cfg.load_from), None, None)
             return _finish(runner, out, collector, "test", Path(cfg.load_from), began)

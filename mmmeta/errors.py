@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 LOST_PEER = "another process of this job has ended. See its message, then continue with --resume."
 # A pattern. cuBLAS, cuDNN and Triton allocate beside torch's allocator, and have words of their own.
-OUT_OF_GPU_MEMORY = r"(CUDA|CUDA error:|\[CUDA\]:) out of memory|_STATUS_ALLOC_FAILED"
+OUT_OF_GPU_MEMORY = r"(CUDA|CUDA error:|\[CUDA\]:) out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED"
 
 
 class UserError(ValueError):

@@ -183,6 +183,9 @@ class Flags:
         "train: images in each process's batch; test: the most images at once", "N", whole_number(1)
     )
     accumulate: int | None = _flag("batches for each update", "N", whole_number(1), commands=_TRAIN)
+    lr: float | None = _flag(
+        "this run's learning rate, which is never scaled", "X", number(0, 1e3), commands=_TRAIN
+    )
     auto_scale_lr: bool = _flag(
         "scale any config's learning rate to the run's total batch (default: only a published one)",
         commands=_TRAIN,
@@ -232,6 +235,10 @@ class Flags:
     def is_planned(self) -> bool:
         return self.recipe in ("best", "quick")
 
+    @property
+    def has_length(self) -> bool:
+        return bool(self.iters or self.epochs or self.minutes)
+
 
 def flags_of(command: str) -> dict[str, Flag]:
     """Return the flags that a command takes, other than --cfg-options."""
@@ -256,6 +263,10 @@ def checked_flags(command: str, given: Mapping[str, Any]) -> Flags:
         raise UserError('cfg_options must be a dict, such as {"optim_wrapper.optimizer.lr": 1e-3}.')
     if "amp" in values and "no_amp" in values:
         raise UserError("--no-amp is not allowed with --amp.")
+    rate_options = ("optim_wrapper.optimizer.lr", "auto_scale_lr")
+    rivals = [key for key in (*values, *values.get("cfg_options", ())) if key.startswith(rate_options)]
+    if "lr" in values and rivals:
+        raise UserError(f"{rivals[0]} is not allowed with --lr, which is final.")
     lengths = [name for name in flags if flags[name].is_length and name in values]
     if len(lengths) > 1:
         raise UserError(f"{lengths[1]} is not allowed with {lengths[0]}: each sets the run's length.")

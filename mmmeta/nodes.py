@@ -41,3 +41,18 @@ def every_dataset(cfg: Config, splits: tuple[str, ...] = SPLITS) -> list[tuple[s
 def type_of(node: ConfigDict) -> str:
     """Return a node's type without its scope."""
     return str(node.get("type", "")).rpartition(".")[2]
+
+
+def value_at(node: Any, key: str) -> Any:
+    """Return the setting under a dotted key, or None."""
+    for name in key.split("."):
+        node = node.get(name) if hasattr(node, "get") else None
+    return node
+
+
+def keyed(node: Any, key: str) -> Iterator[tuple[str, Any]]:
+    """Yield `node` and all that lies below it, each with the dotted key that --cfg-options would take."""
+    yield key, node
+    if isinstance(node, dict | list | tuple):
+        for name, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from keyed(child, f"{key}.{name}")

@@ -69,6 +69,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch_home"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(self_test, "_fault", None)
+    monkeypatch.setattr(downloading, "PAUSE_SECONDS", 0)
 
 
 def spaced(text, **_):

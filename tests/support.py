@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from mmengine.model import revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
@@ -18,6 +19,7 @@ from mmmeta.cli import main
 from mmmeta.config.data_fit import describe_data
 from mmmeta.config.flags import set_sources
 from mmmeta.config.reading import find_config, read_config
+from mmmeta.datasets.description import Description
 from mmmeta.engine import launching, pace
 from mmmeta.engine.fast_types import with_fast_types
 from mmmeta.engine.hooks.stopping import SaveOnSignal
@@ -154,11 +156,17 @@ def logged(folder, key="loss"):
     return [record[key] for record in map(json.loads, lines) if key in record]
 
 
-def configured(name, **flags):
+def configured(name, images=117_266, resumed=None, **flags):
+    """The recipe that these flags give. With no data, it counts as having so many training images."""
     cfg, flags = read_config(find_config(str(name))), Flags(**flags)
     launching.start(cfg, flags)
     set_sources(cfg, flags)
-    set_recipe(cfg, flags, lambda: describe_data(cfg, ("train", "val")))
+    with pytest.MonkeyPatch.context() as patch:
+        if not flags.data:
+            patch.setattr("mmmeta.config.flags.count_training_images", lambda *_: images)
+        set_recipe(
+            cfg, flags, lambda: describe_data(cfg, ("train", "val")) if flags.data else Description(), resumed
+        )
     return cfg
 
 

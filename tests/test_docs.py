@@ -104,7 +104,7 @@ def test_the_table_of_changes_to_the_process_has_a_row_for_each_repair():
 
 def test_the_tables_of_published_scores_are_the_model_indexs():
     page = PAGES[ROOT / "docs/zoo.md"]
-    assert runpy.run_path(str(ROOT / "scripts/write_zoo_tables.py"))["with_current_tables"](page) == page
+    assert runpy.run_path(str(ROOT / "scripts/index_configs.py"))["with_current_tables"](page) == page
     assert all(f"`{model.config}`" in page for model in zoo.models().values())
     rows = re.findall(r"^\| `(\w+)` \| (\d+) \|(.*)\|$", PAGES[ROOT / "README.md"], re.M)
     assert len(rows) == 5

@@ -7,7 +7,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from safetensors import safe_open
 from support import ALONE, ROOT, metrics_in, run_python, with_every_detection
 
 import mmmeta
@@ -16,6 +18,7 @@ from mmmeta.config.stored import last_checkpoint
 from mmmeta.models.backbones.arch import OPTIONS
 from mmmeta.models.backbones.metaformer import SKELETON_OPTIONS
 from mmmeta.models.backbones.variants import BACKBONES
+from mmmeta.report.display import RunDisplay
 from mmmeta.shipped import shipped_configs
 from mmmeta.weights.catalogue import PUBLISHED
 
@@ -125,3 +128,80 @@ def test_a_stored_model_starts_a_new_run_whole(stored_metrics, capsys):
     assert "Loaded all" in capsys.readouterr().out
     main_score = next(iter(stored_metrics))
     assert outcome.metrics[main_score] > 0.7 * stored_metrics[main_score]
+
+
+@pytest.fixture(params=["detection", "instance_segmentation", "semantic_segmentation", "classification"])
+def stopped_run(request):
+    """A run that release f5baf7b stopped, with its model files, and what that release then gave."""
+    if request.param == "classification":
+        pytest.importorskip("mmpretrain")
+    shutil.copytree(ROOT / "tests/fixtures/stopped_runs" / request.param, ".", dirs_exist_ok=True)
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_a_stopped_run_and_its_files_predict_and_score_as_they_did(stopped_run):
+    for model in ("run", "model.safetensors", "model.onnx"):
+        checkpoint = "last" if model == "run" else None
+        if model != "model.onnx":  # whose padding moves the weak detections
+            result = mmmeta.load(model, checkpoint).predict(stopped_run["image"], 0.05)
+            assert result.counts() == pytest.approx(stopped_run["counts"], abs=5)
+            if "scores" in stopped_run:
+                np.testing.assert_allclose(result.scores[:3], stopped_run["scores"][:3], atol=0.01)
+        options = {"test_dataloader.num_workers": 0}
+        outcome = mmmeta.evaluate(model, checkpoint, data="data", cfg_options=options)
+        wanted = stopped_run["onnx_metrics" if model == "model.onnx" else "metrics"]
+        assert outcome.metrics == pytest.approx(wanted, rel=0.01, abs=0.01)
+
+
+def test_a_stopped_run_resumes_as_it_began(stopped_run, monkeypatch):
+    rates, losses = [], []
+
+    def note_rate(self, runner, **_):
+        rates.append(runner.optim_wrapper.get_lr()["lr"][0])
+
+    monkeypatch.setattr(RunDisplay, "before_train_iter", note_rate)
+    monkeypatch.setattr(
+        RunDisplay, "after_train_iter", lambda *_, outputs, **__: losses.append(outputs["loss"])
+    )
+    assert main([*stopped_run["command"], "--resume"]) == 0
+    assert rates == pytest.approx(stopped_run["resumed_rates"])
+    assert [loss.item() for loss in losses[:3]] == pytest.approx(stopped_run["resumed_losses"], rel=0.02)
+    assert b"trained_likenesses" not in last_checkpoint(Path("run")).read_bytes()
+
+
+def keys_in(path):
+    """Every key of a model file's metadata, and of what it says of the data."""
+    if path.endswith(".onnx"):
+        metadata = {item.key: item.value for item in onnx.load(path).metadata_props}
+    else:
+        metadata = safe_open(path, "pt").metadata()
+    description = json.loads(metadata.get("mmmeta") or metadata["mmmeta_origin"])
+    return {*metadata, *description, *(f"data.{key}" for key in description["data"])}
+
+
+SHARED_KEYS = {
+    *("mmmeta", "mmmeta_origin", "classes", "category_ids", "resize", "score_threshold"),
+    *("format", "task", "steps", "cap", "recipe", "model", "data"),
+    *(
+        "data.classes",
+        "data.category_ids",
+        "data.score_threshold",
+        "data.codes",
+        "data.as_shown",
+        "data.scale",
+    ),
+}
+
+
+def test_a_model_file_holds_nothing_made_from_the_images(stopped_run):
+    assert "data.trained_likenesses" in keys_in("model.safetensors")
+    commands = {
+        "a.onnx": "export run",
+        "b.safetensors": "export run",
+        "c.safetensors": "export model.safetensors",
+        "d.safetensors": f"convert {last_checkpoint(Path('run'))} --whole",
+        "e.safetensors": "convert model.safetensors",
+    }
+    for file, command in commands.items():
+        assert main([*command.split(), "--out", file]) == 0
+        assert keys_in(file) <= SHARED_KEYS and b"/tmp/" not in Path(file).read_bytes()

@@ -1,5 +1,5 @@
-# ImageNet-1K at 224 pixels for 300 epochs, as PoolFormer's authors trained it. A config adds the backbone
-# and the neck, and its head's in_channels.
+# ImageNet-1K at 224 pixels as PoolFormer's authors trained it: 300 epochs, and 10 more at the lowest
+# learning rate. A config adds the backbone and the neck, and its head's in_channels.
 _base_ = ["runtime.py"]
 
 default_scope = "mmpretrain"
@@ -37,7 +37,13 @@ train_dataloader = dict(
         data_prefix="train",
         pipeline=[
             dict(type="LoadImageFromFile"),
-            dict(type="RandomResizedCrop", scale=224, backend="pillow", interpolation="bicubic"),
+            dict(
+                type="RandomChoice",
+                transforms=[
+                    dict(type="RandomResizedCrop", scale=224, backend="pillow", interpolation=interpolation)
+                    for interpolation in ("bilinear", "bicubic")
+                ],
+            ),
             dict(type="RandomFlip", prob=0.5),
             # The recipe's colour jitter is a setting that its trainer ignores beside RandAugment.
             dict(
@@ -81,7 +87,7 @@ val_evaluator = dict(type="Accuracy", topk=(1, 5))
 test_dataloader = val_dataloader
 test_evaluator = val_evaluator
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=300, val_interval=1)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=310, val_interval=1)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=4e-3, weight_decay=0.05),

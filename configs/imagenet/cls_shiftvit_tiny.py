@@ -12,3 +12,6 @@ _base_.param_scheduler[0].update(end=20, start_factor=1e-6 / 5e-4)
 _base_.param_scheduler[1].update(begin=20, eta_min_ratio=1e-5 / 5e-4)
 auto_scale_lr = dict(base_batch_size=512)
 train_dataloader = dict(sampler=dict(type="RepeatAugSampler"))
+# ShiftViT's authors had no cool-down, and one interpolation.
+train_cfg = dict(max_epochs=300)
+_base_.train_dataloader.dataset.pipeline[1].prob = [0.0, 1.0]

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from mmengine.config import Config, ConfigDict
-from mmengine.dist import all_gather_object
 from mmengine.registry import MODELS
 
 from mmmeta.auto.plan import Plan
@@ -13,7 +12,7 @@ from mmmeta.auto.planning import let_blocks_start, read_with_plan
 from mmmeta.auto.rules import Start
 from mmmeta.config import tiling
 from mmmeta.config.data_paths import split_of
-from mmmeta.config.initial_weights import drop_backbone_weights, weights_of
+from mmmeta.config.initial_weights import weights_of
 from mmmeta.config.model_file import model_in
 from mmmeta.config.reading import files_of, find_config, has_our_backbone, is_planned, read_config
 from mmmeta.config.swap import set_backbone
@@ -26,7 +25,6 @@ from mmmeta.models.backbones.arch import OPTIONS, STRIDES
 from mmmeta.models.backbones.variants import BACKBONES, SMALL_ARCHS, find_arch, name_in
 from mmmeta.nodes import SPLITS, datasets, type_of
 from mmmeta.tasks import task_of
-from mmmeta.weights.sources import REMEDY, locate
 
 _DEFAULT_BACKBONE = "poolformer_s12"
 
@@ -61,8 +59,6 @@ def set_best(cfg: Config, description: Description, flags: Flags) -> None:
     """Turn `cfg` into the recipe. It is a file of configs/auto, a copy of one, or any other config."""
     task = task_of(cfg)
     file = files_of(cfg)[-1] if is_planned(cfg) else find_config(f"mmmeta::{task.name}")
-    if task.trains_offline and not (flags.weights or flags.backbone):
-        _drop_unreachable_weights(cfg)
     whole_model, backbone = _model_to_start_from(cfg, flags)
     start = _describe_start(backbone, cfg, flags)
     recipe, plan = read_with_plan(file, cfg, description, start, flags)
@@ -83,21 +79,6 @@ def set_best(cfg: Config, description: Description, flags: Flags) -> None:
         cfg[key] = recipe[key]
     if plan.tile:
         tiling.set_training_tiles(cfg, plan.tile, plan.size)
-
-
-def _drop_unreachable_weights(cfg: Config) -> None:
-    """Only the default weights are done without. Any that the user named must be had."""
-    if not is_planned(cfg) or weights_of(cfg) != _DEFAULT_BACKBONE:
-        return
-    try:
-        locate(_DEFAULT_BACKBONE)
-        faults = all_gather_object(None)
-    except UserError as error:
-        faults = all_gather_object(str(error).removesuffix(REMEDY).strip())
-    fault = next(filter(None, faults), None)
-    if fault:
-        drop_backbone_weights(cfg)
-        note(f"Training from scratch, which scores far less on photos than ImageNet's weights: {fault}")
 
 
 def _model_to_start_from(cfg: Config, flags: Flags) -> tuple[ConfigDict | None, ConfigDict]:

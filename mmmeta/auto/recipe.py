@@ -7,6 +7,7 @@ from mmengine.config import Config
 
 from mmmeta.auto import best, quick
 from mmmeta.config import flags as training_flags
+from mmmeta.config import origin
 from mmmeta.config.reading import drop_planning
 from mmmeta.datasets.description import Description
 from mmmeta.errors import UserError
@@ -28,6 +29,10 @@ def set_recipe(
     if flags.tile:
         task_of(cfg).require_tiles()
     flags = replace(flags, accumulate=flags.accumulate or _accumulate_in(cfg, flags))
+    if flags.lr is not None:
+        flags = replace(flags, cfg_options={origin.LEARNING_RATE: flags.lr, **flags.cfg_options})
+    if flags.is_planned:
+        cfg.train_cfg.pop("devices", None)
     if flags.recipe == "best":
         best.require_supported(cfg)
         best.set_best(cfg, describe(), flags)
@@ -35,7 +40,8 @@ def set_recipe(
         quick.file_for(cfg)
         quick.set_quick(cfg, describe(), flags)
     else:
-        training_flags.set_size_and_batch(cfg, flags, resumed or {})
+        training_flags.set_size(cfg, flags)
+        training_flags.set_batch(cfg, flags, describe, resumed or {})
     drop_planning(cfg)
     training_flags.set_schedule_and_options(cfg, flags, describe)
 

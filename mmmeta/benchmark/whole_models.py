@@ -140,7 +140,8 @@ def open_model(name: str, flags: Flags) -> Config:
     cfg = read_config(find_config(name))
     cfg.launcher = "none"
     set_sources(cfg, flags)
-    set_recipe(cfg, flags, Description)  # none of a benchmark's flags needs the data
+    # A benchmark times the step of one device. With a length, the recipe does not ask for the data.
+    set_recipe(cfg, replace(flags, iters=1), Description)
     return cfg
 
 

@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
     backbone = saved_backbone(checkpoint)
     if backbone:  # the tensors alone would not tell it from a model with other mixers or norms
         data = checkpoint["meta"].get("dataset_meta") or {}
-        data = {key: data[key] for key in ("classes", "trained_images", "trained_likenesses") if key in data}
+        data = {"classes": data["classes"]} if "classes" in data else {}
         metadata = {ORIGIN_KEY: to_text({"model": {"backbone": without_loading(backbone)}, "data": data})}
     out.save(save(copies, metadata))
     model = " or ".join(names_that_fit(state)) or "a model that is not a published one"

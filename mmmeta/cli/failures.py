@@ -1,4 +1,4 @@
-"""Say what went wrong. Only an error whose cause is known gets advice; any other is ours."""
+"""Say what went wrong. An error whose cause is known gets advice; any other is told by where it arose."""
 
 import errno
 import os
@@ -27,6 +27,11 @@ _OUT_OF_SHARED_MEMORY = re.compile(
 _OUT_OF_FILES = re.compile(r"Too many open files|received 0 items of ancdata")
 _NO_WORKERS = "num_workers=0 in the config's loaders does without them"
 _FRAMEWORKS = ("torch", "mmengine", "mmcv", "mmdet", "mmseg", "mmpretrain")  # which may be clones
+_FRAME = re.compile(
+    r'File ".*/(?P<file>(?P<package>mmmeta|mmengine|mmcv|mmdet|mmseg|mmpretrain)/[\w/]+\.py)", '
+    r"line (?P<line>\d+), in (?P<function>\S+)"
+)
+_INHERITED = " A dict inherits the keys of its base, unless it has _delete_=True."
 _SAVES_MEMORY = {"batch_size": "a lower --batch-size", "size": "a lower --size", "amp": "--amp"}
 _UNBUILDABLE = re.compile(
     r"is not in the \S+ .*?registry|unexpected keyword argument|required positional argument"
@@ -61,6 +66,9 @@ def explain(error: Exception, flags: Collection[str] = ()) -> str | None:
         return "BatchNorm cannot train on one value for each channel. Use a --batch-size of 2 or more."
     if isinstance(error, ValueError) and "/torch/optim/" in raised_in and text.startswith("Invalid"):
         return f"the optimiser refuses one of the settings in optim_wrapper.optimizer: {text}."
+    label = re.fullmatch(r"Target (-?\d+) is out of bounds\.", text)
+    if isinstance(error, IndexError) and label:
+        return f"the labels hold {label[1]}, which is beyond the head's num_classes and not its ignore_index."
     if isinstance(error, URLError):
         return f"the config needs a download that failed: {error.reason}. For the backbone's, see --weights."
     if isinstance(error, FileNotFoundError) and raised_in.endswith(("/local_backend.py", "/config_text.py")):
@@ -73,9 +81,9 @@ def explain(error: Exception, flags: Collection[str] = ()) -> str | None:
     if isinstance(error, RuntimeError | ImportError) and re.search("is not installed|pip install", text):
         return f"this config needs another package: {' '.join(text.split())}"
     if raised_in.endswith("/registry/build_functions.py") and _UNBUILDABLE.search(text):
-        return (
-            f"the config names something that cannot be built: {str(error.args[0]).partition('. Please')[0]}."
-        )
+        cause = str(error.args[0]).partition(". Please")[0]
+        hint = _INHERITED if "unexpected keyword" in text else ""
+        return f"the config names something that cannot be built: {cause}.{hint}"
     return None
 
 
@@ -102,4 +110,23 @@ def report_fault(error: Exception) -> str:
     except OSError:
         path = f"these lines:\n{report}"
     summary = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:200]
-    return f"{summary}\nThis is a fault in mmmeta; please report it. The traceback is in {path}"
+    package, where = _where_raised(error)
+    if package == "mmmeta":
+        return f"{summary}\nThis is a fault in mmmeta; please report it. The traceback is in {path}"
+    return (
+        f"{summary}\nThis arose in {package}'s code, at {where}. A setting of the config, or a flag such as "
+        f"--size, may not suit it. The traceback is in {path}"
+    )
+
+
+def _where_raised(error: Exception) -> tuple[str, str]:
+    """Return the last of our package and the frameworks that ran, and its file and line.
+
+    A loader's worker sends its traceback along as text.
+    """
+    lines = traceback.format_tb(error.__traceback__) + str(error).splitlines()
+    for line in reversed(lines):
+        frame = _FRAME.search(line.replace(os.sep, "/"))
+        if frame:
+            return frame["package"], f"{frame['file']}, line {frame['line']}, in {frame['function']}"
+    return "mmmeta", ""

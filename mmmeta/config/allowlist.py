@@ -16,7 +16,7 @@ _SUPPRESSION = ("nms", "soft_nms")  # mmcv evaluates this type's name
 _HOMES = re.compile(
     r"torch\.nn\.|mmcv\.(cnn|ops)\.|mmmeta\.|mmengine\.(model\.|utils\.dl_utils\.parrots_wrapper)|"
     r"mmdet\.models\.(?!language_models|detectors\.(glip|grounding_dino|kd_one_stage|lad))|"
-    r"mmseg\.models\.(?!text_encoder|backbones\.(vpd|timm_backbone))|"
+    r"mmseg\.structures\.sampler\.|mmseg\.models\.(?!text_encoder|backbones\.(vpd|timm_backbone))|"
     r"mmpretrain\.models\.(classifiers\.image|heads|losses|necks|utils\.(data_preprocessor|batch_augments))"
 )
 _OPERATORS = ("RoIAlign", "RoIPool", "SimpleRoIAlign")  # mmdet takes these from mmcv.ops by name

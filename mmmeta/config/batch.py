@@ -1,44 +1,43 @@
-"""A recipe's learning rate and length belong to its total batch. They follow the run's own batch."""
+"""A recipe belongs to its total batch. A run keeps that batch, or scales the recipe to its own."""
 
 import math
 import re
-from collections.abc import Callable, Mapping
 from math import isfinite
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.dist import get_world_size
 
-from mmmeta.config import schedule
-from mmmeta.config.reading import files_of
+from mmmeta.config import origin, schedule
 from mmmeta.errors import UserError
 from mmmeta.log import note
-from mmmeta.nodes import type_of
-from mmmeta.shipped import shipped_configs
+from mmmeta.nodes import type_of, value_at
 
+FEWEST_UPDATES = 5000  # a run with fewer at the recipe's batch learns more from many small ones
 _NAMED_BATCH = re.compile(r"(?<![a-z\d])([1-9]\d*)xb([1-9]\d*)")
 _USUAL_GPUS = {"mmdet": 8, "mmseg": 4, "mmpretrain": 8}  # as each framework's own models were trained
 _ABSOLUTE_LEARNING_RATES = ("eta_min", "eta_max", "min_value")
 
 
 def global_batch(cfg: Config) -> int:
-    return cfg.train_dataloader.batch_size * get_world_size()
+    """Return the images in one update, over all processes."""
+    return cfg.train_dataloader.batch_size * (value_at(cfg, "train_cfg.devices") or get_world_size())
 
 
 def learning_rate_of(cfg: Config) -> Any:
-    return ((cfg.get("optim_wrapper") or {}).get("optimizer") or {}).get("lr")
+    return value_at(cfg, origin.LEARNING_RATE)
 
 
 def recipe_batch(cfg: Config) -> tuple[int, str]:
     """Return the total batch that the config was written for, and how that is known."""
     scaling = cfg.get("auto_scale_lr") or {}
-    files = files_of(cfg)[::-1]
     stated = scaling.get("base_batch_size")
     if scaling.get("enable") and stated:
         return stated, "by the config's auto_scale_lr"
     if cfg.get("mmmeta"):  # a saved run, whose learning rate was final
         return global_batch(cfg), "as in the saved run"
-    for file in files:
+    published = origin.published_files(cfg)[::-1]
+    for file in published:
         named = _NAMED_BATCH.search(file.stem)
         if named:
             return int(named[1]) * int(named[2]), f"by the {named[0]} in {file.name}"
@@ -46,74 +45,64 @@ def recipe_batch(cfg: Config) -> tuple[int, str]:
         return stated, "by the config's base_batch_size"
     framework = cfg.get("default_scope")
     each = cfg.train_dataloader.batch_size
-    if framework in _USUAL_GPUS and any(".mim" in file.parts for file in files):
+    if framework in _USUAL_GPUS and published:
         gpus = _USUAL_GPUS[framework]
         return gpus * each, f"assuming {framework}'s usual {gpus} GPUs with {each} images each"
     return global_batch(cfg), "assuming the config's own batch, since it names no other"
 
 
-def follow_batch_size(cfg: Config, is_new_batch: bool, resumed: Mapping[str, str], quiet: bool) -> int:
-    """Have MMEngine scale the learning rate from the recipe's batch, which is returned."""
-    batch, source = recipe_batch(cfg)
-    scaled = is_new_batch or (not cfg.get("mmmeta") and _is_published(cfg, learning_rate_of))
-    if (cfg.get("auto_scale_lr") or {}).get("enable"):
-        scaled = True
-    elif resumed.get("auto_scale_lr.enable") == "True":  # a run keeps the rule that it began with
-        scaled = True
-        batch = int(resumed["auto_scale_lr.base_batch_size"])
-        source = "as in the saved run"
-    elif resumed:
-        scaled = is_new_batch
-    if scaled:
-        cfg.auto_scale_lr = {"enable": True, "base_batch_size": batch}
+def follows_the_batch(cfg: Config) -> bool:
+    """Say whether the learning rate is tied to a total batch, by its publisher or by auto_scale_lr."""
+    return bool(value_at(cfg, "auto_scale_lr.enable")) or origin.is_published(cfg, origin.LEARNING_RATE)
+
+
+def can_keep_total_batch(cfg: Config) -> bool:
+    """Say whether the recipe is a published one, whose batch these processes can make up."""
+    total = recipe_batch(cfg)[0]
+    return (
+        follows_the_batch(cfg)
+        and all(origin.is_published(cfg, key) for key in (origin.BATCH_SIZE, *origin.LENGTHS))
+        and type_of(cfg.train_cfg) in schedule.STANDARD_LOOPS
+        and "accumulate" not in cfg.train_cfg
+        and total % _device_batch(cfg, total) == 0
+        and total // _device_batch(cfg, total) >= get_world_size()
+    )
+
+
+def keep_total_batch(cfg: Config) -> None:
+    """Have the loop take the batch of each of the recipe's devices, however few there are here."""
+    total = recipe_batch(cfg)[0]
+    cfg.train_dataloader.batch_size = _device_batch(cfg, total)
+    cfg.train_cfg.devices = total // cfg.train_dataloader.batch_size
+    cfg.auto_scale_lr = {"enable": False, "base_batch_size": total}  # MMEngine counts real devices
+
+
+def _device_batch(cfg: Config, total: int) -> int:
+    return max(1, min(cfg.train_dataloader.batch_size, total // get_world_size()))
+
+
+def note_learning_rate(cfg: Config, is_scaled: bool) -> None:
     learning_rate = learning_rate_of(cfg)
-    if not quiet and isinstance(learning_rate, int | float):
-        if scaled:
-            origin = f"is for a batch of {batch}, {source}"
-        else:
-            origin = "is the config's own, and is not scaled"
-        note(f"Recipe    learning rate {learning_rate:g} {origin}")
-    return batch
-
-
-def keep_images_seen(cfg: Config, recipe: int, batch: int, resumed: Mapping[str, str]) -> None:
-    """A published length in iterations stands for a number of images. A length of the user's own stays."""
-    if schedule.by_epoch(cfg) or cfg.get("mmmeta") or not _is_published(cfg, _iters_of):
+    if not isinstance(learning_rate, int | float):
         return
+    batch, source = recipe_batch(cfg)
+    meaning = (
+        f"is for a batch of {batch}, {source}" if is_scaled else "is the config's own, and is not scaled"
+    )
+    note(f"Batch     learning rate {learning_rate:g} {meaning}")
+
+
+def keep_images_seen(cfg: Config, recipe: int, batch: int) -> None:
+    """Stretch a length in iterations, so that the run sees as many images at its own batch."""
     written = cfg.train_cfg.max_iters
     images = written * recipe
     iters = math.ceil(images / batch)
-    saved = resumed.get("train_cfg.max_iters")
-    if saved:
-        saved_batch = int(resumed["processes"]) * int(resumed["train_dataloader.batch_size"])
-        if int(saved) in (written, math.ceil(images / saved_batch)):
-            iters = int(saved)
     if iters != written:
         schedule.set_iters(cfg, iters)
         note(
-            f"Recipe    {written:,} iterations at batch {recipe} are {images:,} images, which take {iters:,} "
+            f"Batch     {written:,} iterations at batch {recipe} are {images:,} images, which take {iters:,} "
             "here. --iters sets another length."
         )
-
-
-def _iters_of(cfg: Config) -> Any:
-    return (cfg.get("train_cfg") or {}).get("max_iters")
-
-
-def _is_published(cfg: Config, setting: Callable[[Config], Any]) -> bool:
-    """Say whether a setting is that of a stock or shipped config, or of one with a batch in its name."""
-    files = files_of(cfg)[::-1]
-    # A clone's copy of ours counts too. The names in auto/ are ones that users choose as well.
-    shipped = {name: file for name, file in shipped_configs().items() if file.parent.name != "auto"}
-    published = [
-        shipped.get(file.stem, file)
-        for file in files
-        if ".mim" in file.parts or _NAMED_BATCH.search(file.stem) or file.stem in shipped
-    ]
-    return any(
-        file == files[0] or setting(Config.fromfile(file, import_custom_modules=False)) == setting(cfg)
-        for file in published
-    )
 
 
 def scale_absolute_learning_rates(cfg: Config, factor: float) -> None:

@@ -2,9 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +13,10 @@ from mmmeta.config.class_count import set_class_count
 from mmmeta.config.data_paths import require_data, split_of
 from mmmeta.config.held_out import History, describe_for_testing, describe_for_training
 from mmmeta.config.input_bands import bands_of, fit_loaders
+from mmmeta.config.model_checks import require_class_list, require_class_weights
 from mmmeta.datasets.decoding import Decoding, Range, range_note, range_of
 from mmmeta.datasets.description import Description
-from mmmeta.datasets.identity import digest
-from mmmeta.datasets.leaks import MOST_COMPARED, check_scored_splits
+from mmmeta.datasets.leaks import check_scored_splits
 from mmmeta.datasets.parts import side_of, with_side
 from mmmeta.datasets.transforms.loading import decoding_in
 from mmmeta.errors import UserError
@@ -40,6 +38,7 @@ def describe_data(
     The description is empty for data that is left to its framework.
     """
     require_data(cfg, splits)
+    require_class_list(cfg)
     task = task_of(cfg)
     used = every_dataset(cfg, splits)
     ours = list(filter(None, (split_of(task, name, dataset) for name, dataset in used)))
@@ -50,14 +49,20 @@ def describe_data(
             raise UserError(f"{flag} cannot be applied to a {type_of(first)}; set that in the config.")
         return Description()
     request = Request(Path(first.get("data_root") or "."), ours, names, trained or {}, cfg)
-    history = (history or History.of(request.trained)).with_copies_in(task, ours)
+    history = (history or History()).with_copies_in(task, ours)
     if "train" in splits:
         description = describe_for_training(task, request, history)
         training_files = description.training_files()
     else:
         description = describe_for_testing(task, request, history)
-        training_files = _trained_files_here(cfg, history)
+        configured = [split_of(task, *item) for item in every_dataset(cfg, ("train",))]
+        training_files = history.files_in(task, list(filter(None, configured)))
     check_scored_splits(description, training_files, history.trained)
+    if history.is_lost and any(split.part for split in ours):
+        description.caveats.append(
+            "An exported model does not say which images it was trained on. If this data has some, the "
+            "score flatters; the run's work directory, in place of the file, keeps them out."
+        )
     if description.faults:
         raise UserError(" ".join(description.faults))
     stated = (
@@ -75,21 +80,6 @@ def describe_data(
     return description
 
 
-def _trained_files_here(cfg: Config, history: History) -> list[Path]:
-    """Return those of the model's training images that the config's data still has."""
-    if not 0 < len(history.trained) <= MOST_COMPARED:
-        return []
-    task = task_of(cfg)
-    files = []
-    for name, dataset in every_dataset(cfg, ("train",)):
-        split = split_of(task, name, dataset)
-        if split:
-            with suppress(UserError, OSError):  # a test does not need the training data
-                in_the_split = task.image_files(replace(split, part=None))
-                files += [path for path in in_the_split if digest(path) in history.trained]
-    return files
-
-
 def fit_to_data(cfg: Config, description: Description) -> None:
     if not description.classes:
         return
@@ -102,8 +92,12 @@ def fit_to_data(cfg: Config, description: Description) -> None:
             if "poly2mask" in step:  # reading polygons, mmdet would ignore those objects in silence
                 step.poly2mask = True
     for name, loader in loaders(cfg, ("val", "test")).items():
-        for metric in walk(cfg.get(f"{name}_evaluator")):
-            task.fit_metric(metric, split_of(task, name, datasets(loader)[0]), description)
+        task.fit_metrics(
+            list(walk(cfg.get(f"{name}_evaluator"))),
+            [split_of(task, name, dataset) for dataset in datasets(loader)],
+            description,
+        )
+    require_class_weights(cfg, len(description.classes))
     set_class_count(cfg, len(description.classes))
     fit_loaders(cfg, description)
 
@@ -115,6 +109,12 @@ def _fit_dataset(task: Task, name: str, dataset: ConfigDict, description: Descri
                 dataset.pop(key, None)
         dataset.type = description.stock_dataset
         return
+    if dataset.get("reduce_zero_label") and not str(dataset.type).startswith("mmmeta."):
+        raise UserError(
+            f"reduce_zero_label=True would have no effect on {dataset.get('data_root')}, which mmmeta reads "
+            "with 0 as a class and 255 as ignored. Delete it, or have mmseg read the data with "
+            "type='BaseSegDataset'."
+        )
     first = description.summaries[0]
     palette = (dataset.get("metainfo") or {}).get("palette") or ()
     metainfo = {

@@ -1,43 +1,66 @@
 """Data with one split: choose its validation images, among those that the model has not been trained on."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from mmengine.config import ConfigDict
+
+from mmmeta.config.data_paths import split_of
 from mmmeta.datasets.description import Description, Split
 from mmmeta.datasets.identity import digest, unpacked
-from mmmeta.datasets.leaks import MOST_COMPARED
-from mmmeta.datasets.likeness import recognised
+from mmmeta.datasets.leaks import MOST_COMPARED, near_copies
 from mmmeta.datasets.parts import Part, holding_out, is_chosen, side_of, with_side
 from mmmeta.datasets.splitting import choose_held_out
 from mmmeta.errors import UserError
+from mmmeta.nodes import datasets
 from mmmeta.tasks.task import Request, Task
+from mmmeta.weights.saved_config import saved_setting
 
 
 @dataclass(frozen=True)
 class History:
-    """What the weights have been through."""
+    """The images that the weights were trained on."""
 
-    trained: Collection[str] = ()  # the digests of their training images
-    likenesses: str = ""  # of those images
+    trained: Collection[str] = ()  # their digests
+    splits: Sequence[Split] = ()  # where they were then
     part: Part | None = None  # that of the run that is resumed
+    is_lost: bool = False  # the weights are an exported model, which says nothing of its images
 
     @classmethod
-    def of(cls, trained_on: Mapping[str, Any], part: Part | None = None) -> "History":
-        """`trained_on` is what a checkpoint says of its data."""
-        digests = unpacked(trained_on.get("trained_images", ""))
-        return cls(digests, trained_on.get("trained_likenesses", ""), part)
+    def of(cls, meta: Mapping[str, Any], task: Task, part: Part | None = None) -> "History":
+        """`meta` is that of a checkpoint or a model file."""
+        digests = unpacked((meta.get("dataset_meta") or {}).get("trained_images", ""))
+        loader = saved_setting(meta, "train_dataloader") if digests else None
+        splits = [split_of(task, "train", item) for item in datasets(ConfigDict(loader))] if loader else []
+        is_lost = "settings_in_file" in meta and not digests
+        return cls(digests, list(filter(None, splits)), part, is_lost)
+
+    def files_in(self, task: Task, splits: Sequence[Split]) -> list[Path]:
+        """Return the trained images that are still there, where they were or in `splits`."""
+        if not 0 < len(self.trained) <= MOST_COMPARED:
+            return []
+        files: dict[str, Path] = {}
+        for split in (*self.splits, *splits):
+            with suppress(UserError, OSError):  # nothing needs the earlier data
+                files |= {digest(path): path for path in task.image_files(replace(split, part=None))}
+        return [path for code, path in files.items() if code in self.trained]
 
     def with_copies_in(self, task: Task, splits: Sequence[Split]) -> "History":
-        """Add the trained images that this data has in new files."""
-        if not self.likenesses:
+        """Add the near-copies of trained images, where mmmeta has to choose the images to score."""
+        shared = next((replace(split, part=None) for split in splits if split.part), None)
+        if shared is None or not self.trained:
             return self
-        files = {path for split in splits for path in task.image_files(replace(split, part=None))}
-        digests = {path: digest(path) for path in sorted(files)} if len(files) <= MOST_COMPARED else {}
-        if any(split.part for split in splits) and set(digests.values()).issuperset(self.trained):
+        digests = {path: digest(path) for path in task.image_files(shared)}
+        if set(digests.values()).issuperset(self.trained):
             return self  # the originals are all here, and the split keeps their copies with them
         unknown = [path for path in digests if digests[path] not in self.trained]
-        copies = {digests[path] for path in recognised(unknown, self.likenesses)}
+        originals = self.files_in(task, [shared])
+        if not unknown or not originals or len(unknown) + len(originals) > MOST_COMPARED:
+            return self
+        copies = {digests[path] for path in near_copies(unknown, originals)}
         return replace(self, trained=copies.union(self.trained))
 
 

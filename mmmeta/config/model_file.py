@@ -19,13 +19,15 @@ from mmmeta.tasks import TASKS, task_of
 from mmmeta.weights.described import SUFFIXES, description_in
 from mmmeta.weights.saved_config import saved_setting
 
+# All that a file says of the training data. It is made to be shared, so nothing here tells of one image.
 _OF_THE_DATA = (
+    "classes",
+    "category_ids",
+    "value_range",
+    "score_threshold",
     "codes",
     "left_out",
     "max_detections",
-    "trained_images",
-    "trained_likenesses",
-    "trained_on",
     "scale",
     "has_stacked_labels",
     "as_shown",
@@ -45,8 +47,7 @@ def describe(cfg: Config, trained: Mapping[str, Any], with_model: bool) -> dict[
         step | {"type": type_of(step)} for step in steps if not type_of(step).startswith(("Load", "Pack"))
     ]
     steps = [{key: value for key, value in step.items() if key != "_scope_"} for step in steps]
-    named = ("classes", "category_ids", "value_range", "score_threshold", *_OF_THE_DATA)
-    data = {key: trained[key] for key in named if trained.get(key) is not None}
+    data = {key: trained[key] for key in _OF_THE_DATA if trained.get(key) is not None}
     tiling = tiling_of(cfg)
     if tiling:
         data |= tiling._asdict()

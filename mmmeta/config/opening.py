@@ -8,6 +8,8 @@ from typing import Any
 from mmengine.config import Config
 
 from mmmeta.config import stored
+from mmmeta.config.idle_keys import require_effect
+from mmmeta.config.layer_decay import keep_stored_layer_decay
 from mmmeta.config.max_detections import head_max_detections
 from mmmeta.config.model_file import open_model_file
 from mmmeta.config.reading import find_config, is_planned, read_config, require_framework
@@ -38,6 +40,8 @@ _ALREADY_PLANNED: dict[str, Any] = {
 def open_config(path: Path, flags: Flags, training: bool) -> Config:
     cfg = read_config(path)
     require_framework(cfg, path)
+    require_effect(cfg)
+    keep_stored_layer_decay(cfg)
     loader = "train_dataloader" if training else "test_dataloader"
     if not cfg.get(loader):
         raise UserError(f"{path} has no {loader}.")
@@ -61,10 +65,13 @@ def open_training(config: str | None, flags: Flags) -> tuple[Config, Flags]:
         flags = replace(flags, recipe=flags.recipe or "best")
     folder = Path(flags.cfg_options.get("work_dir") or flags.work_dir or cfg.work_dir).expanduser()
     resumes = flags.resume or flags.cfg_options.get("resume", cfg.get("resume"))
-    if flags.is_planned and resumes and stored.is_saved_run(folder) and stored.last_checkpoint(folder):
-        note(f"Continuing with the model, the input size and the batch that {folder / stored.CONFIG} has.")
-        flags = replace(flags, **_ALREADY_PLANNED)
-        cfg = open_config(folder / stored.CONFIG, flags, training=True)
+    if resumes and stored.is_saved_run(folder) and stored.last_checkpoint(folder):
+        saved = open_config(folder / stored.CONFIG, flags, training=True)
+        if flags.is_planned or saved.mmmeta.get("rules") != stored.RULES:
+            note(f"Continuing with the settings in {folder / stored.CONFIG}, as the run began.")
+            cfg = saved
+        if flags.is_planned:
+            flags = replace(flags, **_ALREADY_PLANNED)
     if flags.task and task_of(cfg) is not task_named(flags.task):
         raise UserError(
             f"--task {flags.task} does not fit {config or folder}, which is for {task_of(cfg).title}. "

@@ -10,12 +10,14 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
+from mmmeta.config.origin import LEARNING_RATE, OPTIMIZER
 from mmmeta.errors import UserError, suggestion
 from mmmeta.models.backbones.arch import OPTIONS
+from mmmeta.nodes import type_of, value_at
 from mmmeta.registry import Lazy
 
-_TOP_LEVEL = {*inspect.signature(Runner).parameters, "find_unused_parameters", "model_wrapper_cfg", "sync_bn"}
-_TOP_LEVEL |= {"compile", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"}
+TOP_LEVEL = {*inspect.signature(Runner).parameters, "find_unused_parameters", "model_wrapper_cfg", "sync_bn"}
+TOP_LEVEL |= {"compile", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"}
 _LOADER = set(inspect.signature(DataLoader).parameters) | {"num_batch_per_epoch"}
 # Keys that a builder takes out before it calls the class.
 _FOR_THE_BUILDER = {
@@ -53,22 +55,39 @@ def merge_options(cfg: Config, options: Mapping[str, Any]) -> None:
             raise UserError(f"--cfg-options {key} does not fit the config: {error}") from error
     for key in options:
         _require_known(before, cfg, key)
+    _follow_new_optimizer(before, cfg, options)
     for part in followers:
         if cfg[f"val_{part}"] is not None:
             cfg[f"test_{part}"] = deepcopy(cfg[f"val_{part}"])
-    if "optim_wrapper.optimizer.lr" in options and not any(k.startswith("auto_scale_lr") for k in options):
+    if LEARNING_RATE in options and not any(k.startswith("auto_scale_lr") for k in options):
         cfg.merge_from_dict({"auto_scale_lr.enable": False})  # a learning rate given for this run is final
+
+
+def _follow_new_optimizer(before: Config, cfg: Config, options: Mapping[str, Any]) -> None:
+    """Drop the old optimiser's settings that a new type lacks. The learning rate must then be given too."""
+    if f"{OPTIMIZER}.type" not in options:
+        return
+    optimizer = cfg.optim_wrapper.optimizer
+    taken = _parameters(cfg, "optim_wrapper", optimizer) or optimizer.keys()
+    stale = [key for key in optimizer if key not in {"type", *taken} and f"{OPTIMIZER}.{key}" not in options]
+    if stale and LEARNING_RATE not in options:
+        raise UserError(
+            f"the config's learning rate of {optimizer.get('lr')} is for "
+            f"{type_of(value_at(before, OPTIMIZER))}. Give one for {type_of(optimizer)} with --lr."
+        )
+    for key in stale:
+        del optimizer[key]
 
 
 def _require_known(before: Config, after: Config, key: str) -> None:
     top, *rest = key.split(".")
-    if top not in _TOP_LEVEL:
+    if top not in TOP_LEVEL:
         if top in before:
             raise UserError(
                 f"--cfg-options {key} would change nothing: the config only used {top} to fill in other "
                 "keys. Set those, or use a flag such as --data or --size."
             )
-        raise UserError(f"--cfg-options {key}: a config has no {top}.{suggestion(top, _TOP_LEVEL)}")
+        raise UserError(f"--cfg-options {key}: a config has no {top}.{suggestion(top, TOP_LEVEL)}")
     old = before.get(top)
     new = after.get(top)
     for depth, name in enumerate(rest):
@@ -104,6 +123,6 @@ def _parameters(cfg: Config, top: str, node: Mapping[str, Any]) -> set[str] | No
             if node_class.__module__ == "mmmeta.models.backbones.metaformer":
                 taken.update(OPTIONS)
             if top == "train_cfg":
-                taken.add("accumulate")
+                taken.update(("accumulate", "devices"))
             return taken
     return None

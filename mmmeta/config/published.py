@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from mmengine.config import Config
 
-from mmmeta.config.reading import files_of
+from mmmeta.config import batch, origin
+from mmmeta.errors import first_few
 from mmmeta.flags import Flags
-from mmmeta.shipped import shipped_configs
+from mmmeta.shipped import shipped_as
 from mmmeta.weights import zoo
 
 
@@ -40,11 +41,27 @@ WHOLE_SETS = {
     "ImageNet-1k": WholeSet(1_281_167, 50_000),
 }
 
-# These flags say where and on what a recipe runs. The learning rate and the length follow the batch.
+# These flags say where and on what a recipe runs. The batch is compared as a number.
 _HARMLESS_FLAGS = {
     *("data", "format", "work_dir", "overwrite", "resume", "save_every", "seed", "launcher", "track"),
     *("tensorboard", "amp", "no_amp", "compile", "batch_size", "accumulate", "auto_scale_lr"),
+    *("recipe", "cfg_options"),
 }
+
+
+class Source(NamedTuple):
+    """The published recipe that a run starts from. It is saved with the run, as a dict."""
+
+    name: str
+    batch: int  # in all devices
+    device_batch: int
+    changes: list[str]  # in words
+
+    @property
+    def model(self) -> zoo.Model | None:
+        """The authors' model, if they published a score for this recipe."""
+        model = zoo.models().get(self.name)
+        return model if model and model.scores else None
 
 
 def scores_of(model: zoo.Model) -> dict[str, float]:
@@ -52,25 +69,27 @@ def scores_of(model: zoo.Model) -> dict[str, float]:
     return {SCORES[name].key: value / SCORES[name].to_percent for name, value in model.scores.items()}
 
 
-def model_trained_by(cfg: Config, flags: Flags) -> zoo.Model | None:
-    """Return the authors' model, if this config, as it was opened, and these flags are their recipe."""
-    files = files_of(cfg)
-    model = zoo.models().get(files[-1].stem) if files else None
-    if model is None or not model.scores or flags.recipe not in (None, "paper"):
+def source_of(cfg: Config, flags: Flags) -> Source | None:
+    """`cfg` is as it was opened. Return None if it inherits no whole published recipe."""
+    files = [] if flags.is_planned else origin.published_files(cfg)
+    recipe = origin.as_written(files[-1], cfg.text) if files else {}
+    if not all(map(recipe.get, ("model", "train_dataloader", "optim_wrapper"))):
         return None
-    given = {item.name for item in fields(flags) if getattr(flags, item.name)} - {"recipe", "cfg_options"}
-    changes_settings = any(not key.endswith("num_workers") for key in flags.cfg_options)
-    if changes_settings or not given <= _HARMLESS_FLAGS:
-        return None
-    shipped = files_of(Config.fromfile(shipped_configs()[model.config]))
-    is_unedited = [file.read_bytes() for file in files] == [file.read_bytes() for file in shipped]
-    return model if is_unedited else None
+    changes = [f"the settings in {file.name}" for file in origin.own_files(cfg)]
+    values = {item.name: getattr(flags, item.name) for item in fields(flags)}
+    given = [name for name, value in values.items() if value or isinstance(value, float)]
+    changes += ["--" + name.replace("_", "-") for name in given if name not in _HARMLESS_FLAGS]
+    options = [key for key in flags.cfg_options if not key.endswith(("num_workers", origin.BATCH_SIZE))]
+    changes += [first_few(options)] if options else []
+    name = shipped_as(files[-1]) or files[-1].stem
+    return Source(name, batch.recipe_batch(recipe)[0], recipe["train_dataloader"].batch_size, changes)
 
 
-def has_whole_data(model: zoo.Model, training_images: int, scored: Mapping[str, Any]) -> bool:
-    # Versions of a data set, and of its filters, differ by a few images.
-    is_whole = abs(training_images / WHOLE_SETS[model.dataset].training_images - 1) < 0.01
-    return is_whole and why_not_the_whole_set(model, scored) is None
+def why_not_the_training_set(model: zoo.Model, images: int) -> str | None:
+    whole = WHOLE_SETS[model.dataset].training_images
+    if abs(images / whole - 1) < 0.01:  # versions of a data set, and of its filters, differ by a few
+        return None
+    return f"{images:,} training images, not {model.dataset}'s {whole:,}"
 
 
 def why_not_the_whole_set(model: zoo.Model, scored: Mapping[str, Any]) -> str | None:

@@ -111,6 +111,20 @@ def set_iters(cfg: Config, iters: int, epoch_length: Callable[[], int] | None = 
     cfg.merge_from_dict({"default_hooks.logger": logger, "log_processor.by_epoch": False})
 
 
+def scale_warm_up(cfg: Config, factor: float, iters: int | None) -> None:
+    """Lengthen a warm-up that counts iterations, up to its share of a run of `iters`."""
+    in_iters = [item for item in schedulers(cfg) if not item.get("by_epoch", True)]
+    for warm_up in in_iters:
+        old = warm_up.get("end")
+        if not old or warm_up.get("begin") or not type_of(warm_up).startswith(_WARM_UPS):
+            continue
+        following = [item for item in in_iters if item.get("begin") == old]
+        longest = min([iters or math.inf, *(item.get("end", math.inf) for item in following)])
+        warm_up.end = max(2, int(min(round(old * factor), _LONGEST_WARM_UP * longest)))
+        for item in following:
+            item.begin = warm_up.end
+
+
 def set_save_every(cfg: Config, iters: int) -> None:
     """A schedule in epochs still saves at the end of each."""
     saving = {"type": "CheckpointHook", "by_epoch": by_epoch(cfg), **(_saving(cfg) or {})}
@@ -194,6 +208,8 @@ def _stretch_steps(cfg: Config, iters: int, epochs: _Stretch | None) -> None:
     for node in _timed_nodes(cfg):
         node.update({key: max(1, of_iters(node[key])(node[key])) for key in _ITERS if node.get(key)})
     for item in every:
+        if "Plateau" in type_of(item):  # it steps at each validation
+            continue
         if not item.get("by_epoch", True):
             _scale(item, of_iters(max(ends)))
         elif epochs and all(point * epochs.new % epochs.old == 0 for point in _points(item)):

@@ -11,6 +11,7 @@ from mmengine.config import Config
 
 from mmmeta.config.custom_imports import names_in
 from mmmeta.errors import UserError
+from mmmeta.nodes import loaders, type_of, walk
 from mmmeta.saving import Folder
 from mmmeta.weights.described import description_in
 from mmmeta.weights.files import read_checkpoint
@@ -29,6 +30,9 @@ PREVIEW = "augmented.jpg"
 REPORT_FILES = (PAGE, SUSPECTS, METRICS, CLASS_TABLE, SHEET, CURVES, HISTORY, PREDICTIONS)
 
 FORMAT = 1
+# Raise it when a config and its flags come to give another recipe. Runs that began under other rules then
+# resume from their saved config.
+RULES = 2
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
@@ -50,6 +54,13 @@ def import_mmmeta_first(cfg: Config) -> None:
     custom = cfg.get("custom_imports") or {}
     others = [name for name in names_in(cfg) if name != "mmmeta"]
     cfg.custom_imports = {**custom, "imports": ["mmmeta", *others]}
+
+
+def name_loaders_plainly(cfg: Config) -> None:
+    """Shorten the import path that a new-style config gives the image loader. Inferencers go by its name."""
+    for step in walk(list(loaders(cfg).values())):
+        if type_of(step) == "LoadImageFromFile" and step.type.startswith("mmcv."):
+            step.type = "LoadImageFromFile"
 
 
 def require_known_format(stamp: object, source: object) -> None:
@@ -125,7 +136,7 @@ def _checkpoint_name(entry: Mapping[str, Any]) -> str:
 
 def read_meta(checkpoint: Path) -> dict[str, Any]:
     if checkpoint.suffix == ".onnx":
-        return {"dataset_meta": (description_in(checkpoint) or {}).get("data")}
+        return {"dataset_meta": (description_in(checkpoint) or {}).get("data"), "settings_in_file": {}}
     meta = read_checkpoint(checkpoint).get("meta")
     if not isinstance(meta, dict):
         meta = {}

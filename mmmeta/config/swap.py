@@ -11,14 +11,15 @@ from mmengine.config import Config, ConfigDict
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
-from mmmeta.config.reading import has_our_backbone, is_planned
+from mmmeta.config import batch, origin
+from mmmeta.config.reading import files_of, has_our_backbone, is_planned
 from mmmeta.config.timm_backbones import PREFIX, TimmModel, find_timm_model
 from mmmeta.errors import UserError
 from mmmeta.log import note
 from mmmeta.models.backbones.arch import STRIDES
 from mmmeta.models.backbones.metaformer import SKELETON_OPTIONS
 from mmmeta.models.backbones.variants import BACKBONES, SMALL_ARCHS, find_arch
-from mmmeta.nodes import type_of, walk
+from mmmeta.nodes import type_of, value_at, walk
 from mmmeta.tasks import task_of
 from mmmeta.weights.catalogue import IMAGENET
 
@@ -33,7 +34,7 @@ def swap_backbone(cfg: Config, name: str) -> Config:
     return swapped
 
 
-def set_backbone(cfg: Config, name: str) -> None:
+def set_backbone(cfg: Config, name: str, keep_optimizer: bool = False) -> None:
     if not name.startswith(PREFIX):
         find_arch(name)
     old = cfg.model.get("backbone")
@@ -55,6 +56,8 @@ def set_backbone(cfg: Config, name: str) -> None:
     changes += task_of(cfg).fit_heads(cfg.model, old_channels, channels)
     changes += _fit_normalisation(cfg, normalisation)
     changes += _drop_old_settings(cfg)
+    if not keep_optimizer and not name.startswith(PREFIX):
+        changes += _switch_to_adamw(cfg)
     if not is_planned(cfg):  # a plan fits its model to the backbone by itself
         note(f"Backbone  {'; '.join(changes)}")
 
@@ -164,6 +167,19 @@ def _fit_normalisation(cfg: Config, stats: dict[str, Any]) -> list[str]:
     return ["input normalised as timm's weights expect"]
 
 
+def _switch_to_adamw(cfg: Config) -> list[str]:
+    """Put the optimiser of PoolFormer's authors in place of a published SGD, which was tuned for a ResNet."""
+    old = value_at(cfg, origin.OPTIMIZER)
+    if type_of(old or {}) != "SGD" or not origin.is_published(cfg, origin.OPTIMIZER):
+        return []
+    if old != value_at(origin.as_written(files_of(cfg)[-1], cfg.text), origin.OPTIMIZER):
+        return []  # a program has changed it since
+    settings = task_of(cfg).adamw_settings(cfg.model, batch.recipe_batch(cfg)[0])
+    batch.scale_absolute_learning_rates(cfg, settings["lr"] / old.lr)
+    cfg.optim_wrapper.optimizer = {"type": "AdamW", **settings}
+    return [f"SGD -> AdamW at a learning rate of {settings['lr']:g}, as PoolFormer's authors train it"]
+
+
 def _drop_old_settings(cfg: Config) -> list[str]:
     dropped = [key for key in ("pretrained", "init_cfg") if cfg.model.pop(key, None)]
     if cfg.get("load_from"):
@@ -174,7 +190,7 @@ def _drop_old_settings(cfg: Config) -> list[str]:
         dropped.append(wrapper.pop("constructor"))
         wrapper.pop("paramwise_cfg", None)
     custom = (wrapper.get("paramwise_cfg") or {}).get("custom_keys", {})
-    stale = [key for key in custom if any(part in key for part in _OTHER_BACKBONES_PARAMETERS)]
+    stale = [key for key in custom if any(part in key.rstrip(".") for part in _OTHER_BACKBONES_PARAMETERS)]
     if stale:
         for key in stale:
             del custom[key]

@@ -60,7 +60,7 @@ def _check_leaks(
             f"{of_all} are near-copies of training images, such as neighbouring frames, which flatters "
             "the score"
         )
-        description.caveats += counted(what, _names(_near_copies(others, training_files)))
+        description.caveats += counted(what, _names(near_copies(others, training_files)))
 
 
 def _check_classes(description: Description, summary: Summary) -> None:
@@ -92,11 +92,11 @@ def _exact_copies(files: Sequence[Path], originals: Sequence[Path]) -> set[Path]
     return copies
 
 
-def _near_copies(files: Sequence[Path], originals: Sequence[Path]) -> set[Path]:
+def near_copies(files: Sequence[Path], originals: Sequence[Path]) -> set[Path]:
     thumbnails = Thumbnails([*originals, *files])
-    near_copies: set[Path] = set()
+    copies: set[Path] = set()
     for link in find_links(thumbnails, start=len(originals), among=len(originals)):
         path = thumbnails.files[link.first]
-        if path not in near_copies and is_certain(link, thumbnails):
-            near_copies.add(path)
-    return near_copies
+        if path not in copies and is_certain(link, thumbnails):
+            copies.add(path)
+    return copies

@@ -10,12 +10,13 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 
 from mmmeta.config.schedule import STANDARD_LOOPS, by_epoch
+from mmmeta.engine.devices import DeviceBatches, build_loader
 from mmmeta.engine.hooks.checkpoints import SafeCheckpointHook
 from mmmeta.engine.hooks.hold_backbone import hold_in
 from mmmeta.engine.passes import Passes
 from mmmeta.engine.reused_batches import Reuse
 from mmmeta.engine.scalars import LossWatch
-from mmmeta.engine.seeded_batches import SeededBatches, seed_generators, seed_of
+from mmmeta.engine.seeded_batches import SeededBatches
 from mmmeta.errors import UserError
 from mmmeta.nodes import type_of
 from mmmeta.registry import LOOPS
@@ -41,7 +42,8 @@ def use_our_loop(cfg: Config) -> None:
 class _ExactLoop:
     """Each sample's and each step's randomness follows from the seed and its place in the run.
 
-    With `accumulate`, the loader's batch is split into that many passes, so an iteration is still one update.
+    An iteration is always one update. With `devices`, it has a batch for each of that many devices, however
+    many processes there are. With `accumulate`, each batch is split into that many passes.
     """
 
     runner: Runner
@@ -50,26 +52,33 @@ class _ExactLoop:
     _epoch: int
 
     def __init__(
-        self, runner: Runner, dataloader: dict[str, Any], accumulate: int = 1, **options: Any
+        self,
+        runner: Runner,
+        dataloader: dict[str, Any],
+        accumulate: int = 1,
+        devices: int | None = None,
+        **options: Any,
     ) -> None:
         workers = {key: value for key, value in dataloader.items() if key in _WORKER_OPTIONS}
         # MMEngine's loader is only asked for its parts, so it must start no workers.
         idle = {key: value for key, value in dataloader.items() if key not in workers}
-        super().__init__(runner, idle, **options)  # type: ignore[call-arg]
+        loader, own_devices = build_loader(runner, idle, devices)
+        super().__init__(runner, loader, **options)  # type: ignore[call-arg]
         if not len(self.dataloader):
             raise UserError("the training set gives no batch. Check the config's filter_cfg and batch size.")
         own_start = self.dataloader.worker_init_fn if dataloader.get("worker_init_fn") else None
-        self.batches = SeededBatches(self.dataloader, workers, own_start)
-        self.passes = Passes(runner, accumulate)
+        self.batches = SeededBatches(loader, own_devices, workers, own_start)
+        self.passes = Passes(runner, own_devices, accumulate)
         self.loss_watch = LossWatch()
 
     def step(self, index: int, batch: Any) -> None:
         runner = self.runner
-        seed = seed_of(runner.seed, runner.rank, self._iter)
-        seed_generators(seed, devices=True)
+        batches = batch if isinstance(batch, DeviceBatches) else [batch]
+        batch = batches[0]  # hooks know only of one
+        self.passes.seed(self.passes.devices[0])
         runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
         try:
-            losses = self.passes.update(batch, seed)
+            losses = self.passes.update(batches)
         except Exception:  # as from a matcher that meets NaN: an earlier step may be the cause
             self.loss_watch.check()
             raise

@@ -24,6 +24,9 @@ def fit_to_machine(cfg: Config, pinned: Collection[str] = ()) -> dict[str, str]:
     if scaling.get("enable") and scaling.get("base_batch_size") and cfg.get("train_dataloader"):
         # MMEngine scales only the optimiser's own learning rate.
         scale_absolute_learning_rates(cfg, global_batch(cfg) / scaling["base_batch_size"])
+    if get_device() != "cuda":  # a CPU would take bfloat16 for it, whose results the metrics cannot read
+        for loop in walk([cfg.get("val_cfg"), cfg.get("test_cfg")]):
+            loop.pop("fp16", None)
     wrapper = cfg.get("optim_wrapper")
     if wrapper:
         _fit_precision(cfg, wrapper)

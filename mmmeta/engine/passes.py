@@ -1,4 +1,4 @@
-"""One update from a batch, in as many passes as --accumulate asks for or a GPU's memory needs."""
+"""One update, in as many passes as the recipe's devices, --accumulate or a GPU's memory call for."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,11 +13,13 @@ from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
+from mmmeta.engine.devices import Device
 from mmmeta.engine.hooks.hold_backbone import hold_in
 from mmmeta.engine.memory import Batch, images_in, is_out_of_gpu_memory, release_memory, split_batch
 from mmmeta.engine.reused_batches import ReusedBatch
 from mmmeta.engine.runner import bare_model
-from mmmeta.engine.seeded_batches import seed_generators
+from mmmeta.engine.seeded_batches import seed_generators, seed_of
+from mmmeta.errors import UserError
 from mmmeta.log import note
 
 _REHEARSED_STEPS = 3
@@ -27,24 +29,29 @@ _COPIES_OF_THE_WEIGHTS = 2  # in AdamW's state, which the first update allocates
 class Passes:
     """The batch, and so the learning rate and the schedule, stay whatever `count` becomes."""
 
-    def __init__(self, runner: Runner, count: int) -> None:
+    def __init__(self, runner: Runner, devices: list[Device], count: int) -> None:
         self.runner = runner
-        self.count = count
+        self.devices = devices
+        self.count = count  # for each device's batch
         self.first_iter: int | None = None
 
-    def update(self, batch: Batch, seed: int) -> dict[str, Tensor]:
-        """Return the losses. `seed` is the step's, from which a second try starts again."""
+    def seed(self, device: Device) -> None:
+        seed_generators(seed_of(self.runner.seed, device.rank, self.runner.iter), devices=True)
+
+    def update(self, batches: list[Batch]) -> dict[str, Tensor]:
+        """Take a batch for each device, and return the losses."""
+        batch = batches[0]
         if self.runner.distributed:
             # Inside a real step, the others would wait for a process that has run out of memory.
             if self._is_due_for_rehearsal():
                 self._agree_on_count(batch)
-                seed_generators(seed, devices=True)
-            return self._update(batch)
+                self.seed(self.devices[0])
+            return self._update(batches)
         optimiser = self.runner.optim_wrapper
         while True:
             steps_before = getattr(optimiser, "_inner_count", None)
             try:
-                return self._update(batch)
+                return self._update(batches)
             except RuntimeError as error:
                 # MMEngine counts a step when its backward pass is over. The weights may have changed since.
                 is_in_the_optimiser = getattr(optimiser, "_inner_count", None) != steps_before
@@ -53,29 +60,44 @@ class Passes:
             optimiser.zero_grad()
             release_memory()
             self._set_count(min(2 * self.count, self._most_passes(batch)), batch)
-            seed_generators(seed, devices=True)
+            self.seed(self.devices[0])
 
-    def _update(self, batch: Batch) -> dict[str, Tensor]:
+    def _update(self, batches: list[Batch]) -> dict[str, Tensor]:
         model = self.runner.model
         optimiser = self.runner.optim_wrapper
-        if self.count == 1:
-            return model.train_step(batch, optim_wrapper=optimiser)
-        parts = list(split_batch(batch, self.count))
+        if self.count == 1 and len(batches) == 1 and self.devices[0].weight == 1:
+            return model.train_step(batches[0], optim_wrapper=optimiser)
+        if not self._can_accumulate():
+            raise UserError(
+                "this model has a train_step or optimisers of its own, so gradients cannot be added up over "
+                "several passes. Give --batch-size, without --accumulate."
+            )
         steps_before = optimiser._inner_count
+        own_weight = sum(device.weight for device in self.devices) or 1
         means: dict[str, Any] = {}
-        for part in parts:
-            share = images_in(part) / images_in(batch)
-            # Processes exchange their gradients once, in the last pass.
-            with model.no_sync() if hasattr(model, "no_sync") and part is not parts[-1] else nullcontext():
-                loss, terms = self._losses(model, part)
-                optimiser.backward(optimiser.scale_loss(loss * share))
-            optimiser._inner_count = steps_before  # the passes are one step of `accumulative_counts`
-            means |= {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
+        for device, batch in zip(self.devices, batches, strict=True):
+            if device is not self.devices[0]:
+                self.seed(device)
+            parts = list(split_batch(batch, self.count))
+            for part in parts:
+                share = device.weight * images_in(part) / images_in(batch)
+                # Processes exchange their gradients once, in the last pass.
+                is_last = device is self.devices[-1] and part is parts[-1]
+                with model.no_sync() if hasattr(model, "no_sync") and not is_last else nullcontext():
+                    loss, terms = self._losses(model, part)
+                    optimiser.backward(optimiser.scale_loss(loss * share))
+                optimiser._inner_count = steps_before  # the passes are one step of `accumulative_counts`
+                for name, value in terms.items():
+                    means[name] = means.get(name, 0) + value.detach() * (share / own_weight)
         optimiser._inner_count += 1
         if optimiser.should_update():
             optimiser.step()
             optimiser.zero_grad()
         return means
+
+    def _can_accumulate(self) -> bool:
+        has_usual_step = type(bare_model(self.runner)).train_step is BaseModel.train_step
+        return has_usual_step and not isinstance(self.runner.optim_wrapper, OptimWrapperDict)
 
     def _losses(self, model: nn.Module, part: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         bare = bare_model(self.runner)
@@ -86,11 +108,8 @@ class Passes:
         return is_out_of_gpu_memory(error) and self.count < self._most_passes(batch)
 
     def _most_passes(self, batch: Batch) -> int:
-        model = bare_model(self.runner)
-        has_usual_step = type(model).train_step is BaseModel.train_step
-        has_one_optimiser = not isinstance(self.runner.optim_wrapper, OptimWrapperDict)
         # A reused batch keeps its features pass by pass.
-        if not (has_usual_step and has_one_optimiser) or isinstance(batch, ReusedBatch):
+        if not self._can_accumulate() or isinstance(batch, ReusedBatch):
             return 1
         return max(images_in(batch) // (2 if self._has_batch_norm() else 1), 1)
 

@@ -57,8 +57,10 @@ def mixed_precision(model: Any, dtype: torch.dtype, with_heads: bool) -> Iterato
     heads_take_features = bool(parts) and all(part in heads for part in parts)
     vars(model)["extract_feat"] = under_autocast(model.extract_feat, widen=not heads_take_features)
     for head in heads:
-        # Our own losses take 16 bits, which saves a pass over the largest tensors.
-        has_fast_loss = any(getattr(module, "has_fast_loss", False) for module in (model, head))
+        # Our own losses take 16 bits, which saves a pass over the largest tensors. An RPN's outputs also
+        # become proposals, which only our loss for the whole model decodes in float32.
+        readers = (model,) if head is getattr(model, "rpn_head", None) else (model, head)
+        has_fast_loss = any(getattr(module, "has_fast_loss", False) for module in readers)
         vars(head)["forward"] = under_autocast(head.forward, widen=not (has_fast_loss and model.training))
     padded = _padded_convolutions(model) if get_device() == "cpu" and model.training else []
     for convolution in padded:

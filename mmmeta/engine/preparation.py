@@ -9,7 +9,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmmeta.auto.recipe import set_recipe
-from mmmeta.config import max_detections, stored, tiling, tta
+from mmmeta.config import idle_keys, max_detections, published, stored, tiling, tta
 from mmmeta.config.data_fit import describe_data, fingerprint, fit_to_data
 from mmmeta.config.data_paths import require_data, unused_images_note
 from mmmeta.config.flags import set_evaluation, set_sources, sets_max_detections, with_source_options
@@ -23,9 +23,8 @@ from mmmeta.config.initial_weights import (
     weights_file,
 )
 from mmmeta.config.reading import files_of, read_config
-from mmmeta.datasets import identity, likeness
+from mmmeta.datasets import identity
 from mmmeta.datasets.description import Description
-from mmmeta.datasets.leaks import MOST_COMPARED
 from mmmeta.datasets.object_sizes import shrinking_note
 from mmmeta.engine import work_dir
 from mmmeta.engine.hooks.checkpoints import use_safe_checkpoints
@@ -37,6 +36,7 @@ from mmmeta.flags import Flags
 from mmmeta.log import note
 from mmmeta.nodes import datasets
 from mmmeta.saving import Folder
+from mmmeta.tasks import task_of
 from mmmeta.tasks.resizing import longer_side
 
 
@@ -46,10 +46,12 @@ class PreparedRun:
     resumed_checkpoint: Path | None
     data_facts: dict[str, Any]  # what each checkpoint must say of the data
     caveats: list[str]  # on its validation score
+    own_rules: list[str]  # for the optimiser
 
 
 def prepare_training(cfg: Config, flags: Flags) -> PreparedRun:
     """Make `cfg` the recipe that is saved, and claim the work directory."""
+    source = published.source_of(cfg, flags)
     set_sources(cfg, flags)
     sources = with_source_options(cfg, flags)
     folder = Path(sources.work_dir)
@@ -59,7 +61,7 @@ def prepare_training(cfg: Config, flags: Flags) -> PreparedRun:
     saved_settings = meta.get("mmmeta", {}).get("settings") or {}
     is_best = "best" in (flags.recipe, (cfg.get("mmmeta") or {}).get("recipe"))
 
-    history = _history(sources, folder, checkpoint, trained)
+    history = _history(sources, folder, checkpoint, meta)
 
     @cache
     def describe() -> Description:
@@ -91,13 +93,17 @@ def prepare_training(cfg: Config, flags: Flags) -> PreparedRun:
     if flags.data and description.summaries:
         description.notes += unused_images_note(sources, flags.data)
     _fit_and_explain(cfg, description)
-    if description.summaries:
-        note("Checked the labels. `mmmeta inspect` also decodes every image.")
     tta.add_default_tta(cfg)
     use_our_loop(cfg)
     use_safe_checkpoints(cfg)
     stored.import_mmmeta_first(cfg)
+    stored.name_loaders_plainly(cfg)
+    own_rules = idle_keys.own_rules(cfg) if flags.recipe != "quick" else []
     cfg.mmmeta = {"format": stored.FORMAT, "data": fingerprint(description)}
+    if not checkpoint or "mmmeta.rules" in saved_settings:
+        cfg.mmmeta.rules = stored.RULES
+    if source and not checkpoint:
+        cfg.mmmeta.source = source._asdict()
     if is_best:
         cfg.mmmeta.recipe = "best"
     if checkpoint:
@@ -108,17 +114,22 @@ def prepare_training(cfg: Config, flags: Flags) -> PreparedRun:
         inputs += files_of(cfg)
     out = work_dir.opened(folder, inputs, flags.overwrite)
     work_dir.claim_for_training(out, checkpoint, meta, with_preview=flags.recipe == "best")
-    return PreparedRun(out, checkpoint, _data_facts(cfg, description, history), description.caveats)
+    return PreparedRun(
+        out, checkpoint, _data_facts(cfg, description, history), description.caveats, own_rules
+    )
 
 
 def prepare_evaluation(cfg: Config, flags: Flags) -> tuple[Folder, Description]:
     """Fit `cfg` to the flags and the data. Return the claimed folder, and the data's description."""
     set_evaluation(cfg, flags)
-    trained = trained_on(fetch_weights(cfg))
+    meta = fetch_weights(cfg)
+    trained = trained_on(meta)
     if not sets_max_detections(flags):
         max_detections.keep_max_detections(cfg, trained)
     tiling.set_test_tiles(cfg, flags.tile, flags.size, trained)
-    description = describe_data(cfg, ("test",), flags.classes, trained, flags.range)
+    description = describe_data(
+        cfg, ("test",), flags.classes, trained, flags.range, History.of(meta, task_of(cfg))
+    )
     _fit_and_explain(cfg, description)
     if flags.format_only:
         set_format_only(cfg)
@@ -137,16 +148,16 @@ def prepare_evaluation(cfg: Config, flags: Flags) -> tuple[Folder, Description]:
     return out, description
 
 
-def _history(cfg: Config, folder: Path, resumed: Path | None, trained: Mapping[str, Any]) -> History:
-    """A backbone that another run trained has seen that run's images too."""
+def _history(cfg: Config, folder: Path, resumed: Path | None, meta: Mapping[str, Any]) -> History:
+    """Return the images that the weights have seen, also where only the backbone is taken from them."""
     if resumed is None:
         file = weights_file(cfg)
-        trained = trained_on(stored.read_meta(file)) if file else {}
+        meta = stored.read_meta(file) if file else {}
     part = None
     if resumed and stored.is_saved_run(folder):
         saved = read_config(folder / stored.CONFIG)
         part = datasets(saved.train_dataloader)[0].get("part")
-    return History.of(trained, part)
+    return History.of(meta, task_of(cfg), part)
 
 
 def _checkpoint_to_resume(folder: Path, resume: bool) -> Path | None:
@@ -181,12 +192,10 @@ def _data_facts(cfg: Config, description: Description, history: History) -> dict
     trained_files = description.training_files()
     if len(trained_files) > identity.MOST_REMEMBERED:
         trained_files = []
-    compared_files = trained_files if len(trained_files) <= MOST_COMPARED else []
     facts = {
         "max_detections": max_detections.scored_max_detections(cfg),
         "scale": tiling.training_scale(cfg, description),
         "tile": tiles.tile if tiles else None,
         "trained_images": identity.packed(trained_files, history.trained),
-        "trained_likenesses": likeness.remembered(compared_files, history.likenesses),
     }
     return {name: value for name, value in facts.items() if value}

@@ -9,6 +9,8 @@ from mmengine.runner import Runner
 
 from mmmeta.errors import UserError, first_few
 from mmmeta.log import note
+from mmmeta.nodes import value_at
+from mmmeta.weights.saved_config import saved_setting
 
 _SETTINGS = ("begin", "end", "by_epoch", "base_values", "milestones")
 _DECISIVE = (
@@ -32,7 +34,9 @@ _NO_EFFECT = (
     "held_out",
     "as_shown",
     "has_stacked_labels",
+    "source",
 )
+_CHANGED = "settings that changed on resuming"
 _FUSED = "optim_wrapper.optimizer.fused"  # the machine's choice, which format 1 may hold
 
 
@@ -75,7 +79,7 @@ def _settings(states: list[dict[str, Any]]) -> list[list[Any]]:
 
 def settings_of(cfg: Config) -> dict[str, str]:
     """Return what decides a run's result, as text that is only ever compared."""
-    flat = {"processes": str(get_world_size())}
+    flat = {} if value_at(cfg, "train_cfg.devices") else {"processes": str(get_world_size())}
 
     def add(key: str, value: Any) -> None:
         if isinstance(value, dict) or (
@@ -114,5 +118,10 @@ def prepare_resume(cfg: Config, meta: dict[str, Any]) -> None:
         if asked not in (None, seed):
             changes.append(f"seed {asked}, which gives way to the saved {seed}")
         cfg.merge_from_dict({"randomness.seed": seed})
+    source = (saved_setting(meta, "mmmeta") or {}).get("source")
+    if source:
+        if changes and _CHANGED not in source["changes"]:
+            source["changes"].append(_CHANGED)
+        cfg.mmmeta.source = source
     if changes:
         note(f"The settings differ from the saved ones: {first_few(changes, 6)}.")

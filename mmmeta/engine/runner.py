@@ -82,6 +82,14 @@ class FittedRunner(Runner):
         if isinstance(optimizer, torch.optim.Optimizer):
             layout.match_weights(optimizer)
 
+    def close_loaders(self) -> None:
+        """End lasting workers. At the process's exit, older torch waits 5 s for each (pytorch#81794)."""
+        for loop in (self._train_loop, self._val_loop, self._test_loop):
+            workers: Any = getattr(getattr(loop, "dataloader", None), "_iterator", None)
+            if hasattr(workers, "_shutdown_workers"):
+                workers._shutdown_workers()
+                loop.dataloader._iterator = None
+
     def build_val_loop(self, loop: Any) -> Any:
         batched = self._batched(loop, BatchedValLoop, self._val_dataloader, self._val_evaluator)
         return super().build_val_loop(batched)

@@ -90,8 +90,8 @@ class LossWatch:
                 ]
                 raise UserError(
                     f"the loss is not finite at iteration {iteration}: {', '.join(broken or ['loss'])}. "
-                    "Nothing was saved from that step on. Lower the learning rate (--cfg-options "
-                    "optim_wrapper.optimizer.lr=...) or leave out --amp, then --resume; `mmmeta inspect` "
+                    "Nothing was saved from that step on. Lower the learning rate (--lr) "
+                    "or leave out --amp, then --resume; `mmmeta inspect` "
                     "checks the labels."
                 )
 

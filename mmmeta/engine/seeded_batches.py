@@ -14,7 +14,10 @@ import torch
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader, Dataset
 
+from mmmeta.engine.devices import Device, DeviceBatches
+
 WorkerStart = Callable[[int], None]
+StepIndices = tuple[list[int], ...]  # of each device's batch
 
 
 def seed_of(*place: int) -> int:
@@ -41,8 +44,15 @@ class _Seeded(Dataset):
 class SeededBatches:
     """Resuming skips indices, so it reads no old image."""
 
-    def __init__(self, template: Any, worker_options: dict[str, Any], own_start: WorkerStart | None) -> None:
+    def __init__(
+        self,
+        template: Any,
+        devices: list[Device],
+        worker_options: dict[str, Any],
+        own_start: WorkerStart | None,
+    ) -> None:
         self.template = template
+        self.devices = devices
         self.worker_options = worker_options
         self.own_start = own_start
         self.keys: Iterator[list[tuple[int, int]]] = iter(())
@@ -59,24 +69,28 @@ class SeededBatches:
     def epoch(self, runner: Runner, first_iter: int, skip: int) -> Generator[Any, None, None]:
         return self.load(runner, islice(self._indices(runner.epoch), skip, None), first_iter)
 
-    def endless_indices(self, first_iter: int) -> Iterator[list[int]]:
-        return islice((batch for epoch in count() for batch in self._indices(epoch)), first_iter, None)
+    def endless_indices(self, first_iter: int) -> Iterator[StepIndices]:
+        return islice((step for epoch in count() for step in self._indices(epoch)), first_iter, None)
 
-    def _indices(self, epoch: int) -> Iterator[list[int]]:
-        batches: Any = self.template.batch_sampler
-        sampler = getattr(batches, "sampler", None)
-        if hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(epoch)  # type: ignore[union-attr]
-        yield from batches
+    def _indices(self, epoch: int) -> Iterator[StepIndices]:
+        for device in self.devices:
+            sampler: Any = getattr(device.batch_sampler, "sampler", None)
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
+        yield from zip(*(device.batch_sampler for device in self.devices), strict=False)
 
     def load(
-        self, runner: Runner, indices: Iterable[list[int]], first_iter: int
+        self, runner: Runner, indices: Iterable[StepIndices], first_iter: int
     ) -> Generator[Any, None, None]:
-        def with_seeds(step: int, batch: list[int]) -> list[tuple[int, int]]:
-            seeds = [seed_of(runner.seed, runner.rank, step, 1 + position) for position in range(len(batch))]
+        def with_seeds(step: int, rank: int, batch: list[int]) -> list[tuple[int, int]]:
+            seeds = [seed_of(runner.seed, rank, step, 1 + position) for position in range(len(batch))]
             return list(zip(batch, seeds, strict=True))
 
-        self.keys = (with_seeds(step, batch) for step, batch in enumerate(indices, first_iter))
+        self.keys = (
+            with_seeds(step, device.rank, batch)
+            for step, batches in enumerate(indices, first_iter)
+            for device, batch in zip(self.devices, batches, strict=True)
+        )
         if self.template._iterator is None:
             self.template._iterator = DataLoader(
                 _Seeded(self.template.dataset),
@@ -86,7 +100,10 @@ class SeededBatches:
                 worker_init_fn=partial(start_worker, self.own_start),
                 **self.worker_options,
             )
-        yield from self.template._iterator
+        batches = iter(self.template._iterator)
+        for first in batches:
+            others = list(islice(batches, len(self.devices) - 1))
+            yield DeviceBatches([first, *others]) if others else first
 
 
 def start_worker(own_start: WorkerStart | None, worker: int) -> None:

@@ -1,5 +1,6 @@
 """How many loader workers this machine has room for."""
 
+import math
 import os
 import shutil
 import sys
@@ -7,8 +8,9 @@ import sys
 import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.device import get_device
+from mmengine.dist import get_world_size
 
-from mmmeta.nodes import loaders, type_of, walk
+from mmmeta.nodes import loaders, type_of, value_at, walk
 from mmmeta.tasks.resizing import evaluated_scale
 
 _MOST_WORKERS = {"train": 16, "val": 8, "test": 8}
@@ -42,9 +44,14 @@ def fit_workers(cfg: Config, stated: set[str]) -> dict[str, str]:
             loader.setdefault("pin_memory", True)
         if workers and split not in stated:
             if on_gpu:  # a CPU's cores are the model's, but a GPU leaves them idle
-                workers = max(workers, min(cores // processes - 1, _MOST_WORKERS[split]))
+                workers = max(workers, min(_own_cores(cores, processes) - 1, _MOST_WORKERS[split]))
             room, remedy = _room_for_workers(cfg, loader, processes)
+            passes = _passes(cfg) if split == "train" else 1
+            if not loader.get("pin_memory"):  # a step's batches then stay in shared memory until its end
+                room = max(room - (passes - 1) // (_prefetch(loader) + 1), 0)
             workers = min(workers, room)
+            if 0 < workers * _prefetch(loader) < passes <= room - workers:  # load a whole step ahead
+                loader.setdefault("prefetch_factor", math.ceil(passes / workers))
             if workers < configured:
                 notes[split] = f"The loader gets {workers} of its {configured} workers, since {remedy}."
         loader.num_workers = workers
@@ -61,6 +68,21 @@ def batches_ahead(loader: ConfigDict) -> int:
 
 def _prefetch(loader: ConfigDict) -> int:
     return loader.get("prefetch_factor") or _USUAL_PREFETCH
+
+
+def _passes(cfg: Config) -> int:
+    """Return the batches that one process takes for a step."""
+    return math.ceil((value_at(cfg, "train_cfg.devices") or 1) / get_world_size())
+
+
+def _own_cores(cores: int, processes: int) -> int:
+    """Return this process's part of the `cores` that it may run on. srun binds each task to its own."""
+    of_the_task = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0)
+    is_a_task = "SLURM_PROCID" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ
+    if is_a_task and of_the_task:
+        return min(of_the_task, cores)
+    is_bound = "TORCHELASTIC_RUN_ID" not in os.environ and cores * processes <= (os.cpu_count() or 1)
+    return cores if is_bound else cores // processes
 
 
 def _processes_here() -> int:

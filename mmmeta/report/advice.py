@@ -10,6 +10,7 @@ from mmmeta.evaluation.analysis.findings import WRONG_CLASS, Findings
 from mmmeta.evaluation.analysis.objects import FALSE_ALARM, MISSED
 from mmmeta.evaluation.analysis.pixels import NEAR_A_BORDER
 from mmmeta.flags import LARGEST_SIZE
+from mmmeta.report.paths import for_a_command
 from mmmeta.report.setting import Setting
 
 _GROWTH = 1.5
@@ -28,7 +29,7 @@ def against(kind: str, findings: Findings, setting: Setting) -> Step | None:
     suspected = sum(kind == (WRONG_CLASS if item.label else FALSE_ALARM) for item in findings.suspects)
     if setting.length and suspected >= _MANY_SUSPECTED * number:
         words = f"{suspected:,} of them are among the labels to check. Correct those, and score again:"
-        return Step(words, shlex.join(["mmmeta", "test", str(setting.folder)]))
+        return Step(words, _typed(setting, "test", setting.folder))
     why = None
     if setting.size and kind == MISSED and findings.missed_side:
         side = findings.missed_side * setting.size
@@ -63,13 +64,16 @@ def longer(setting: Setting) -> Step | None:
 
 
 def pretrained(setting: Setting) -> Step:
-    words = (
-        "On photos, ImageNet's weights score far higher. With a network connection, this starts from them:"
-    )
+    words = "On photos, ImageNet's weights score far higher. This starts from them:"
     return Step(words, _command(setting, "pretrained", "--data", setting.from_scratch_on))
 
 
 def _command(setting: Setting, suffix: str, *arguments: object) -> str:
     folders = (Path(f"{setting.folder}_{suffix}{number if number > 1 else ''}") for number in count(1))
     folder = next(folder for folder in folders if not folder.exists())
-    return shlex.join(map(str, ["mmmeta", "train", *arguments, "--work-dir", folder]))
+    return _typed(setting, "train", *arguments, "--work-dir", folder)
+
+
+def _typed(setting: Setting, *arguments: object) -> str:
+    words = [for_a_command(item, setting.data) if isinstance(item, Path) else str(item) for item in arguments]
+    return shlex.join(["mmmeta", *words])

@@ -1,5 +1,6 @@
 """What a run shows on the console: a summary, progress and a table of metrics."""
 
+import math
 import os
 import time
 from collections import deque
@@ -12,6 +13,7 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmmeta.config.batch import global_batch
 from mmmeta.config.model_file import is_onnx
 from mmmeta.console import new_console
 from mmmeta.engine.backbone_path import describe_path
@@ -21,6 +23,7 @@ from mmmeta.engine.runner import bare_model
 from mmmeta.engine.scalars import PAUSE, read_all
 from mmmeta.nodes import datasets
 from mmmeta.progress import Progress
+from mmmeta.report.recipe import recipe_line
 from mmmeta.report.setting import describe_model
 from mmmeta.tasks import task_of
 
@@ -51,9 +54,13 @@ class RunDisplay(Hook):
     def before_train(self, runner: Runner) -> None:
         self.console.quiet = not is_main_process()
         self._summarise(runner, "train", runner.train_dataloader)
-        batch = runner.cfg.train_dataloader.batch_size * runner.world_size
+        line = recipe_line(runner)
+        if line:
+            self.say(line)
+        batch = global_batch(runner.cfg)
         length = f"{runner.max_iters:,} iterations" + (f", resumed at {runner.iter:,}" if runner.iter else "")
-        self.say(f"Schedule  {length}, batch {batch}, {_learning_rate(runner, batch)}, seed {runner.seed}")
+        batches = f"batch {batch}{_in_passes(runner)}"
+        self.say(f"Schedule  {length}, {batches}, {_learning_rate(runner, batch)}, seed {runner.seed}")
         self.training = Progress(self.console, "train", runner.max_iters, runner.iter)
 
     def before_test(self, runner: Runner) -> None:
@@ -120,6 +127,11 @@ def _mixed_type(runner: Runner, split: str) -> torch.dtype | None:
         return runner.optim_wrapper.cast_dtype or torch.float16
     hooks = (hook for hook in runner.hooks if isinstance(hook, AutocastFeatures) and hook.stage == split)
     return next((hook.dtype for hook in hooks), None)
+
+
+def _in_passes(runner: Runner) -> str:
+    passes = math.ceil(runner.cfg.train_cfg.get("devices", 1) / runner.world_size)
+    return f" ({passes} passes of {runner.cfg.train_dataloader.batch_size})" if passes > 1 else ""
 
 
 def _learning_rate(runner: Runner, batch: int) -> str:

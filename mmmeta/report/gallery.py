@@ -15,6 +15,7 @@ from PIL import Image
 
 from mmmeta.evaluation.analysis.examples import worth_showing
 from mmmeta.evaluation.analysis.findings import Example, Findings, Suspect
+from mmmeta.report.paths import from_data
 
 Read = Callable[[Path, tuple[int, int] | None], np.ndarray]
 
@@ -29,7 +30,7 @@ _AROUND_A_SUSPECT = 1.8  # times its box
 _LEAST_WINDOW = 48
 
 
-def gallery_of(findings: Findings, read: Read) -> dict[str, Any]:
+def gallery_of(findings: Findings, read: Read, data: Path) -> dict[str, Any]:
     """Return them as the page's script takes them, the worst image first."""
     suspects = findings.suspects[:MOST_SUSPECTS]
     folder = os.path.commonpath([os.path.abspath(example.path.parent) for example in findings.examples])
@@ -57,7 +58,8 @@ def gallery_of(findings: Findings, read: Read) -> dict[str, Any]:
         for item, close_up in close_ups:
             item["closeUp"] = close_up
     images = [held[example.path] for example in findings.examples if example.path in held]
-    return {"folder": os.path.join(folder, ""), "images": images, "suspects": listed}
+    shown_folder = f"{from_data(folder, data)}/" if data in Path(folder).parents else ""
+    return {"folder": shown_folder, "images": images, "suspects": listed}
 
 
 def data_address(content: bytes, kind: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from importlib.resources import files
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -16,6 +17,7 @@ from mmmeta.report import verdict
 from mmmeta.report.collecting import Collector
 from mmmeta.report.gallery import data_address, gallery_of
 from mmmeta.report.glossary import explained
+from mmmeta.report.paths import from_data
 from mmmeta.report.setting import Setting
 
 _MOST_CONFUSED = 40
@@ -48,6 +50,8 @@ def render(
     }
     page = environment.from_string(_source("page.html")).render(
         entry=entry,
+        checkpoint=entry.get("checkpoint") and Path(entry["checkpoint"]).name,
+        labels=from_data(entry.get("labels", ""), setting.data),
         main=main,
         scores=scores,
         model=collector.model,
@@ -59,7 +63,7 @@ def render(
         curves=curves and data_address(curves, "png"),
         style=_source("page.css"),
         script="\n".join(map(_source, _SCRIPTS)),
-        **(_of_findings(collector, findings, scores, main) if findings else {}),
+        **(_of_findings(collector, findings, scores, main, setting.data) if findings else {}),
     )
     return page.encode(errors="replace").decode()  # a file's name may not be text at all
 
@@ -69,7 +73,7 @@ def _source(name: str) -> str:
 
 
 def _of_findings(
-    collector: Collector, findings: Findings, scores: Mapping[str, Any], main: str
+    collector: Collector, findings: Findings, scores: Mapping[str, Any], main: str, data_folder: Path
 ) -> dict[str, Any]:
     classes = collector.classes
     natural = sorted(range(len(classes)), key=lambda label: _natural_key(classes[label]))
@@ -88,7 +92,7 @@ def _of_findings(
         "colours": distinct_colours(len(classes)) if findings.unit == "pixels" else [],
         "cuts": findings.cuts,
         "bestStep": findings.cuts.index(findings.best_cut) if findings.best_cut else 0,
-        **gallery_of(findings, collector.read),
+        **gallery_of(findings, collector.read, data_folder),
     }
     return {
         "certainty": certainty,

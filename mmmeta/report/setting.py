@@ -1,5 +1,6 @@
 """What was scored: the model in words, and what a command needs to train it again."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,36 +19,37 @@ from mmmeta.tasks.resizing import evaluated_scale
 
 @dataclass(frozen=True)
 class Setting:
-    arguments: tuple[str, ...] = ()  # those of `mmmeta train` that repeat the training, if any can
+    arguments: tuple[str | Path, ...] = ()  # those of `mmmeta train` that repeat the training, if any can
     folder: Path = Path()  # new runs are named after it
     length: tuple[str, int] | None = None  # a flag and its value
     size: int | None = None  # as --size means it; None with tiles
-    from_scratch_on: str | None = None  # the data, if no pretrained weights were used
+    from_scratch_on: Path | None = None  # the data, if no pretrained weights were used
+    data: Path = Path()  # the folder of the scored data
 
 
 def setting_of(cfg: Config, mode: str, checkpoint: str | None, work_dir: Path) -> Setting:
     """`cfg` is that of the evaluation. A saved run is trained again from its own config."""
     run = Path(checkpoint).parent if checkpoint else work_dir.absolute()
+    data = _data_root(cfg, mode)
     is_model_file = bool(checkpoint) and Path(checkpoint or "").suffix != ".pth"
     if not is_model_file and stored.is_saved_run(run):
         cfg = cfg if mode == "val" else read_config(run / stored.CONFIG)
-        flag = "--epochs" if schedule.by_epoch(cfg) else "--iters"
+        length = ("--epochs" if schedule.by_epoch(cfg) else "--iters", schedule.length_of(cfg))
         is_pretrained = cfg.get("load_from") or (cfg.model.get("backbone") or {}).get("init_cfg")
         scratch = None if is_pretrained else _data_root(cfg, "train")
-        arguments: tuple[str, ...] = (str(run / stored.CONFIG),)
+        arguments: tuple[str | Path, ...] = (run / stored.CONFIG,)
         if cfg.get("resume") and checkpoint:  # its config names a checkpoint that a later one has replaced
-            arguments += ("--weights", checkpoint)
-        return Setting(arguments, run, (flag, schedule.length_of(cfg)), _size(cfg), scratch)
-    data = _data_root(cfg, mode)
+            arguments += ("--weights", Path(checkpoint))
+        return Setting(arguments, run, length, _size(cfg), scratch, data or Path())
     if not data:
         return Setting()
-    weights = ("--weights", checkpoint) if checkpoint and not is_onnx(cfg) else ()
-    return Setting(("--data", data, *weights), work_dir.absolute(), None, _size(cfg))
+    weights = ("--weights", Path(checkpoint)) if checkpoint and not is_onnx(cfg) else ()
+    return Setting(("--data", data, *weights), work_dir.absolute(), size=_size(cfg), data=data)
 
 
-def _data_root(cfg: Config, split: str) -> str | None:
+def _data_root(cfg: Config, split: str) -> Path | None:
     root = datasets(cfg[f"{split}_dataloader"])[0].get("data_root")
-    return str(Path(root).absolute()) if root else None
+    return Path(os.path.abspath(root)) if root else None
 
 
 def _size(cfg: Config) -> int | None:
@@ -57,7 +59,7 @@ def _size(cfg: Config) -> int | None:
 
 def describe_model(model: Any, cfg: Config) -> str:
     if is_onnx(cfg):
-        return cfg.load_from
+        return Path(cfg.load_from).name
     backbone = cfg.model.get("backbone", {})
     name = str(backbone.get("type", "no backbone")).removeprefix("mmmeta.")
     if isinstance(backbone.get("arch"), str):

@@ -43,7 +43,6 @@ class ClassificationTask(Task):
     rgb_key = "to_rgb"
     onnx_outputs = _ONNX_OUTPUTS
     has_plain_head = True
-    trains_offline = True
 
     main_score = "accuracy/top1"
     headline = "top1"
@@ -85,9 +84,12 @@ class ClassificationTask(Task):
             int(truth.scores.argmax()), pixels, np.ones((PLACE_SIDE, PLACE_SIDE)), pixels.mean((0, 1))
         )
 
-    def fit_metric(self, metric: ConfigDict, split: Split | None, description: Description) -> None:
-        if type_of(metric) == "Accuracy" and isinstance(metric.get("topk"), tuple | list):
-            metric.topk = tuple(k for k in metric.topk if k <= len(description.classes))
+    def fit_metrics(
+        self, metrics: list[ConfigDict], splits: list[Split | None], description: Description
+    ) -> None:
+        for metric in metrics:
+            if type_of(metric) == "Accuracy" and isinstance(metric.get("topk"), tuple | list):
+                metric.topk = tuple(k for k in metric.topk if k <= len(description.classes))
 
     def sized_side(self, size: tuple[int, int]) -> int:
         return min(size)
@@ -95,8 +97,9 @@ class ClassificationTask(Task):
     def set_size(self, cfg: Config, size: int) -> None:
         for loader in loaders(cfg).values():
             steps = {type_of(step): step for step in walk(loader)}
-            if "RandomResizedCrop" in steps:
-                steps["RandomResizedCrop"].scale = size
+            for step in walk(loader):
+                if type_of(step) == "RandomResizedCrop":
+                    step.scale = size
             if "Resize" in steps:  # the whole image, at the data's proportions
                 sides = np.broadcast_to(steps["Resize"].scale, 2)
                 steps["Resize"].scale = tuple(round(int(side) * size / int(sides.min())) for side in sides)
@@ -126,6 +129,9 @@ class ClassificationTask(Task):
             model.neck.in_channels = channels[-1]
         if arch.head == "mlp":
             model.head.in_channels *= 4
+
+    def adamw_settings(self, model: ConfigDict, total_batch: int) -> dict[str, float]:
+        return {"lr": 1e-3 * total_batch / 1024, "weight_decay": 0.05}
 
     def usual_shape(self, size: int | None) -> Shape:
         return size or 224, size or 224

@@ -1,6 +1,7 @@
 """Object detection: a box and a class for each object."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from mmmeta.datasets.decoding import Decoding, read_labelled
 from mmmeta.datasets.description import OBJECTS, Classes, Description, Split
 from mmmeta.datasets.objects import describe_objects, list_objects, renumbered
 from mmmeta.datasets.outlines import patch_of
+from mmmeta.errors import UserError
 from mmmeta.evaluation.analysis.objects import ObjectAnalysis
 from mmmeta.evaluation.second_opinions import is_second_opinion
 from mmmeta.evaluation.tile_merging import Window, merge_detections
@@ -132,15 +134,22 @@ class DetectionTask(Task):
                 crop = pixels[top:bottom, left:right]
                 yield Sighting(int(label), crop, cv2.blur(place, (5, 5)), crop.mean((0, 1)))
 
-    def fit_metric(self, metric: ConfigDict, split: Split | None, description: Description) -> None:
-        if type_of(metric) != "CocoMetric":
-            return
-        metric.type = "mmmeta.CocoMetric"
-        if split:
-            metric.update(ann_file=str(split.labels), images=str(split.images))
-            metric.part = split.part
-            if split.format or "format" in metric:
-                metric["format"] = split.format
+    def fit_metrics(
+        self, metrics: list[ConfigDict], splits: list[Split | None], description: Description
+    ) -> None:
+        coco_metrics = [metric for metric in metrics if type_of(metric) == "CocoMetric"]
+        if coco_metrics and len(splits) > 1 and len(coco_metrics) != len(splits):
+            raise UserError(
+                f"a CocoMetric scores one annotation file, and the config evaluates on {len(splits)} data "
+                "sets. Join their files, or give each its own metric in a MultiDatasetsEvaluator."
+            )
+        for metric, split in zip(coco_metrics, cycle(splits)):
+            metric.type = "mmmeta.CocoMetric"
+            if split:
+                metric.update(ann_file=str(split.labels), images=str(split.images))
+                metric.part = split.part
+                if split.format or "format" in metric:
+                    metric["format"] = split.format
 
     def sized_side(self, size: tuple[int, int]) -> int:
         return max(size)
@@ -155,6 +164,9 @@ class DetectionTask(Task):
                 resizing.scale_lengths(steps, size / max(canvas))
             else:
                 resizing.set_longer_side(steps, size)
+
+    def adamw_settings(self, model: ConfigDict, total_batch: int) -> dict[str, float]:
+        return {"lr": 2e-4 if model.get("roi_head") else 1e-4, "weight_decay": 1e-4}
 
     def usual_shape(self, size: int | None) -> Shape:
         width = size or 1333

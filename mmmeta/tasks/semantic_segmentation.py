@@ -131,9 +131,12 @@ class SemanticSegmentationTask(Task):
                 np.array(cv2.mean(pixels, region)[:3]),
             )
 
-    def fit_metric(self, metric: ConfigDict, split: Split | None, description: Description) -> None:
-        if type_of(metric) == "IoUMetric":
-            metric.type = "mmmeta.IoUMetric"
+    def fit_metrics(
+        self, metrics: list[ConfigDict], splits: list[Split | None], description: Description
+    ) -> None:
+        for metric in metrics:
+            if type_of(metric) == "IoUMetric":
+                metric.type = "mmmeta.IoUMetric"
 
     def sized_side(self, size: tuple[int, int]) -> int:
         return min(size)
@@ -162,6 +165,9 @@ class SemanticSegmentationTask(Task):
             model.decode_head.num_classes = num_classes
             model.decode_head.loss_decode.class_weight = class_weights
 
+    def adamw_settings(self, model: ConfigDict, total_batch: int) -> dict[str, float]:
+        return {"lr": 2e-4, "weight_decay": 1e-4}
+
     def usual_shape(self, size: int | None) -> Shape:
         return size or 512, size or 512
 
@@ -185,7 +191,10 @@ class SemanticSegmentationTask(Task):
     ) -> Segmentation | None:
         if "pred_sem_seg" not in sample:
             return None
-        return Segmentation(sample.pred_sem_seg.data[0].numpy(force=True), classes)
+        labels = sample.pred_sem_seg.data[0]
+        if labels.is_floating_point():  # as a head of one channel gives them
+            labels = labels.long()
+        return Segmentation(labels.numpy(force=True), classes)
 
     def truth_in(self, sample: Any, classes: Classes) -> Segmentation | None:
         if "gt_sem_seg" not in sample or sample.gt_sem_seg.shape != tuple(sample.ori_shape[:2]):

@@ -63,8 +63,6 @@ class Task(ABC):
     random_tile = ""  # the transform that cuts a training tile; empty if it takes no tiles
     onnx_outputs: Axes
     has_plain_head = False  # one layer, which knows only its own classes; such weights serve as a backbone's
-    trains_offline = False  # whether it starts from scratch where the default weights cannot be fetched
-
     tta_scales: tuple[float, ...] = (1.0,)  # of the tested size; each view is also flipped
 
     main_score: str
@@ -121,7 +119,10 @@ class Task(ABC):
     def sightings(self, pixels: np.ndarray, truth: Any) -> Iterator[Sighting]: ...
 
     @abstractmethod
-    def fit_metric(self, metric: ConfigDict, split: Split | None, description: Description) -> None: ...
+    def fit_metrics(
+        self, metrics: list[ConfigDict], splits: list[Split | None], description: Description
+    ) -> None:
+        """Fit the nodes of one evaluator's config to its data sets' splits."""
 
     # Its models and their input
 
@@ -139,6 +140,10 @@ class Task(ABC):
     def fit_heads(self, model: ConfigDict, old_channels: list[int], new_channels: list[int]) -> list[str]:
         """Fit any config's neck and heads to its new backbone. Return a few words for each change."""
         return fit_channels(model, old_channels, new_channels)
+
+    @abstractmethod
+    def adamw_settings(self, model: ConfigDict, total_batch: int) -> dict[str, float]:
+        """Return the learning rate and the weight decay that PoolFormer's authors use for such a model."""
 
     def fit_trained_model(  # noqa: B027
         self, model: ConfigDict, crop: tuple[int, int], num_classes: int, class_weights: list[float] | None

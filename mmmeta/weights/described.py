@@ -68,7 +68,7 @@ def description_in(path: Path) -> dict[str, Any] | None:
 
 
 def origin_in(path: Path) -> dict[str, Any] | None:
-    """Return the backbone and the training images of converted weights, in a description's form."""
+    """Return the backbone and the classes of converted weights, in a description's form."""
     text = (safe_open(path, "pt").metadata() or {}).get(ORIGIN_KEY)
     return from_text(text, path) if text else None
 

@@ -25,11 +25,16 @@ _SAFE_LOADING_IS_DEFAULT = digit_version(torch.__version__) >= digit_version("2.
 LOADING_IS_SAFE = digit_version(torch.__version__) >= digit_version("2.10.0rc0")
 
 
+class _OneCycle:
+    """It stands in for the scheduler whose saved state names one of its own methods."""
+
+
 def _trainer_state() -> dict[str, Any]:
     """Return the inert objects that trainers save, by the names that pickles give them."""
     classes = [Namespace, HistoryBuffer, np.ndarray, np.dtype]
     allowed: dict[str, Any] = {f"{item.__module__}.{item.__name__}": item for item in classes}
     allowed |= {f"{module}.getattr": _history_statistic for module in ("builtins", "__builtin__")}
+    allowed["mmengine.optim.scheduler.param_scheduler.OneCycleParamScheduler"] = _OneCycle
     for module in ("numpy.core.multiarray", "numpy._core.multiarray"):  # numpy 1 and 2
         allowed[f"{module}._reconstruct"] = np.empty(0).__reduce__()[0]
         allowed[f"{module}.scalar"] = np.float64(0).__reduce__()[0]
@@ -49,6 +54,8 @@ def allow_trainer_state() -> AbstractContextManager[Any]:
 
 def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
     """It stands in for `getattr`, which MMEngine's logs are pickled with and which could reach anything."""
+    if owner is _OneCycle:
+        return _OneCycle
     if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
         raise UserError(f"the checkpoint asks for the attribute {name!r}, which is not allowed")
     return getattr(HistoryBuffer, name)

@@ -67,6 +67,11 @@ ON_THE_CONFIG = {
     "recipe": ("paper", lambda cfg: cfg.optim_wrapper.optimizer.type == "AdamW", WRITERS),
     "task": ("detection", lambda cfg: cfg.model.type == "RTMDet", DETECTORS),
     "no_amp": (True, lambda cfg: "AutocastFeatures" not in types_in(cfg.custom_hooks), WRITERS),
+    "lr": (
+        0.01,
+        lambda cfg: cfg.optim_wrapper.optimizer.lr == 0.01 and not cfg.auto_scale_lr.enable,
+        WRITERS,
+    ),
     "reinit": ("mixers", None, ()),  # with no weights
     "auto_scale_lr": (True, None, ()),
     "launcher": ("slurm", None, ()),  # outside a Slurm job

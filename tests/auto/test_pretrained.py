@@ -146,20 +146,16 @@ def test_reused_batches_come_in_one_order_wherever_a_run_starts(times, pool, end
         assert all(uses[number] == 1 for number in whole[end:])
 
 
-def test_only_a_classifier_does_without_default_weights_that_cannot_be_fetched(monkeypatch, capsys):
+@pytest.mark.parametrize("task", ["classification", "detection"])
+def test_default_weights_that_cannot_be_fetched_stop_the_run(task, monkeypatch):
     def offline(*_, **__):
         raise OSError("no route")
 
     monkeypatch.setattr(downloading, "urlopen", offline)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    train("classification", iters=2)
-    assert Config.fromfile("run/config.py").model.backbone.arch == "metaformer_dw_atto"
-    assert "from scratch" in capsys.readouterr().out
-    with pytest.raises(mmmeta.UserError, match="no route"):
-        train("classification", iters=2, work_dir="named", backbone="poolformer_s12")
-    shutil.rmtree("data")
-    with pytest.raises(mmmeta.UserError, match="no route"):
-        train("detection", iters=2, work_dir="boxes")
+    with pytest.raises(mmmeta.UserError, match=r"(?s)no route.*checkpoints/poolformer_s12.*--weights none"):
+        train(task, iters=2)
+    assert not Path("run").exists()
 
 
 @pytest.mark.recent

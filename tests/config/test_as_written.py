@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from support import configured, rates
 
 from mmmeta import UserError
-from mmmeta.auto.recipe import set_recipe
 from mmmeta.config import schedule
+from mmmeta.config.batch import global_batch
 from mmmeta.config.reading import find_config, read_config
 from mmmeta.engine.machine import fit_to_machine
-from mmmeta.flags import Flags
 
 SEGFORMER = "mmseg::segformer/segformer_mit-b0_8xb2-160k_ade20k-512x512.py"
 RTMDET = "mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py"
@@ -52,7 +51,7 @@ def said(monkeypatch):
     ("config", "batch", "wanted", "source"),
     [
         (SEGFORMER, 16, 6e-5, "8xb2 in segformer"),
-        (SEGFORMER, None, 6e-5 / 8, "8xb2 in segformer"),
+        (SEGFORMER, 2, 6e-5 / 8, "8xb2 in segformer"),
         (RTMDET, 256, 4e-3, "8xb32 in rtmdet_tiny"),
         ("faster-rcnn_r50_fpn_1x_coco", 4, 0.005, "base_batch_size"),
         ("retinanet_poolformer_s12", 16, 1e-4, "auto_scale_lr"),
@@ -88,16 +87,15 @@ def test_the_floor_of_a_decay_follows_the_rate(flags):
 def test_semantic_fpn_sees_the_papers_crops(flags):
     cfg = configured("fpn_poolformer_s12", **flags)
     iters = cfg.train_cfg.max_iters
-    assert iters * cfg.train_dataloader.batch_size == 1_280_000
+    assert iters * global_batch(cfg) == 1_280_000
     assert cfg.param_scheduler[0].end == iters == 10 * cfg.train_cfg.val_interval
 
 
-@pytest.mark.parametrize(("saved", "wanted"), [(40_000, 40_000), (160_000, 160_000), (20, 320_000)])
-def test_a_resumed_run_keeps_its_length_unless_that_was_a_flags(saved, wanted):
-    cfg = read_config(find_config("fpn_poolformer_s12"))
-    settings = {"train_cfg.max_iters": str(saved), "processes": "2", "train_dataloader.batch_size": "4"}
-    set_recipe(cfg, Flags(), None, settings)
-    assert cfg.train_cfg.max_iters == wanted
+def test_a_resumed_run_keeps_the_length_and_the_batch_that_it_began_with():
+    scaled = {"processes": "2", "train_dataloader.batch_size": "4"}
+    assert configured("fpn_poolformer_s12", resumed=scaled).train_cfg.max_iters == 160_000
+    lengthened = configured("fpn_poolformer_s12", resumed={"train_cfg.devices": "8"}, iters=50_000)
+    assert global_batch(lengthened) == 32
 
 
 def test_ten_epochs_of_rtmdet_end_with_its_last_phase():

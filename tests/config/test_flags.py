@@ -22,9 +22,10 @@ def test_iters_stretch_the_polynomial_schedule():
 
 
 def test_iters_stretch_the_cosine_schedule():
-    seen, floor = rates(configured("cls_poolformer_s12", iters=600), 600), 1e-5 / 4e-3
+    seen, floor = rates(configured("cls_poolformer_s12", iters=620), 620), 1e-5 / 4e-3
+    assert seen[600:] == pytest.approx([floor] * 20, rel=0.01)  # the authors' cool-down
     assert seen[:10] == pytest.approx(np.linspace(1e-6 / 4e-3, 1, 10))
-    assert seen[10:] == pytest.approx(floor + (1 - floor) * (1 + np.cos(np.pi * np.arange(590) / 590)) / 2)
+    assert seen[10:600] == pytest.approx(floor + (1 - floor) * (1 + np.cos(np.pi * np.arange(590) / 590)) / 2)
 
 
 @given(

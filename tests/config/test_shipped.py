@@ -149,5 +149,5 @@ def test_each_ablation_changes_its_baseline_and_every_part_follows():
         with torch.device("meta"):
             backbone, neck = MODELS.build(cfg.model.backbone), MODELS.build(cfg.model.neck)
         assert type(neck.norm) is type(backbone.arch.norm.build(1)), name
-        assert cfg.param_scheduler[1].end == cfg.train_cfg.max_epochs
+        assert cfg.param_scheduler[1].end + (0 if "shiftvit" in name else 10) == cfg.train_cfg.max_epochs
         assert cfg.optim_wrapper.optimizer.weight_decay == (1e-4 if "sgd" in name else 0.05)

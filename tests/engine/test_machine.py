@@ -1,5 +1,6 @@
 """Each start fits its own machine, and the recipe is saved without it. GPUs here are simulated."""
 
+import multiprocessing
 import os
 import shutil
 from pathlib import Path
@@ -83,11 +84,52 @@ def test_a_run_begun_on_a_cpu_continues_on_either_kind_of_gpu(ade, machine):
     ],
 )
 def test_loader_workers(device, cores, shared_memory, processes, pinned, workers, machine, monkeypatch):
-    cfg = configured(RETINANET)
+    cfg = configured(RETINANET, batch_size=2)
     machine(device, cores=cores, shared_memory=shared_memory)
     monkeypatch.setenv("LOCAL_RANK", "0")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(processes))
     assert fitted(cfg, ["train_dataloader.num_workers"] * pinned).train_dataloader.num_workers == workers
+
+
+@pytest.mark.parametrize("variables", [{}, {"SLURM_PROCID": "0", "SLURM_CPUS_PER_TASK": "16"}])
+def test_a_task_that_is_bound_to_its_own_cores_uses_them_all(variables, machine, monkeypatch):
+    cfg = configured(RETINANET)
+    machine("cuda", cores=16)
+    monkeypatch.setattr("os.cpu_count", lambda: 128)
+    for name, value in {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "8", **variables}.items():
+        monkeypatch.setenv(name, value)
+    assert fitted(cfg).train_dataloader.num_workers == 15
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "1")  # torchrun's processes share their task's cores
+    assert fitted(cfg).train_dataloader.num_workers == 2
+
+
+def test_a_step_of_many_passes_is_loaded_ahead_and_has_room(machine):
+    machine("cuda", cores=4)
+    loader = fitted(configured(RETINANET)).train_dataloader
+    assert loader.num_workers * loader.prefetch_factor >= 8
+    machine("cpu", shared_memory=64e6)  # which eight batches alone would fill
+    assert fitted(configured(RETINANET)).train_dataloader.num_workers == 0
+
+
+def test_lasting_workers_end_with_the_run(coco):
+    before = set(multiprocessing.active_children())
+    with pytest.MonkeyPatch.context() as patch:
+        runners = []  # as a traceback or a notebook would keep it
+        patch.setattr("mmmeta.report.display.RunDisplay.before_run", lambda _, runner: runners.append(runner))
+        assert toy_train(RETINANET, coco, options=["val_dataloader.num_workers=1"]) == 0
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_proposals_are_float32_where_the_roi_head_is_mmdets_own(scope):
+    cfg = configured("mask_rcnn_poolformer_s12", size=96)
+    cfg.model.train_cfg.rcnn.sampler.type = "OHEMSampler"
+    scope("mmdet")
+    model, seen = toy_model(cfg, fast=True), []
+    model.roi_head.loss = lambda features, proposals, samples: seen.extend(proposals) or {}
+    with mixed_precision(model, torch.bfloat16, with_heads=True):
+        model(**model.data_preprocessor(generated_batch(cfg, 96, 2), True), mode="loss")
+    boxes = seen[0].bboxes
+    assert boxes.dtype == torch.float32 and not torch.equal(boxes, boxes.bfloat16().float())
 
 
 def test_workers_leave_room_under_the_limit_on_open_files(machine, monkeypatch):

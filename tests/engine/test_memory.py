@@ -13,7 +13,7 @@ from support import ALONE, metrics_in, toy_train, weights_in, write_class_folder
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.engine.memory import split_batch
+from mmmeta.engine.memory import is_out_of_gpu_memory, split_batch
 from mmmeta.models.backbones.skeleton import Skeleton
 
 RETINANET = "retinanet_poolformer_s12"
@@ -58,6 +58,11 @@ def test_splitting_keeps_a_configs_own_accumulation(coco):
     with room_for(1):
         assert toy_train(RETINANET, coco, "--iters", 4, options=options) == 0
     assert torch.load("run/iter_4.pth")["optimizer"]["state"][0]["step"] == 2
+
+
+@pytest.mark.parametrize("status", ["ALLOC_FAILED", "INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"])
+def test_cudnns_own_words_are_a_lack_of_memory(status):
+    assert is_out_of_gpu_memory(RuntimeError(f"cuDNN error: CUDNN_STATUS_{status}"))
 
 
 def test_an_image_that_does_not_fit_ends_with_advice(coco, capsys):

@@ -12,6 +12,7 @@ from mmengine.config import Config, ConfigDict
 from support import ALONE, logged, simulate_clock, stop_at, weights_in, write_squares
 
 import mmmeta
+from mmmeta.config.stored import last_checkpoint
 from mmmeta.engine import pace, timing
 from mmmeta.engine.pace import Pace
 from mmmeta.errors import Stopped
@@ -31,7 +32,7 @@ def test_the_time_is_kept_though_the_machine_changes_its_pace(later_step, monkey
 
     cfg = Config.fromfile("run/config.py")
     iters = cfg.train_cfg.max_iters
-    assert done.checkpoint.name.endswith(f"iter_{iters}.pth") and cfg.param_scheduler[1].end == iters
+    assert last_checkpoint(done.work_dir).name == f"iter_{iters}.pth" and cfg.param_scheduler[1].end == iters
     assert abs(iters - 54) > 15  # which the trial had foretold
 
     # The learning rate has joined the schedule that the saved config describes.

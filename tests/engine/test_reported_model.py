@@ -18,11 +18,12 @@ import mmmeta
 from mmmeta import UserError
 from mmmeta.cli import main
 from mmmeta.config import stored
-from mmmeta.datasets import likeness
+from mmmeta.datasets.leaks import near_copies
 from mmmeta.evaluation.second_opinions import is_second_opinion
 from mmmeta.report.display import RunDisplay
 
 BRIEF = dict(size=32, seed=0, cfg_options=ALONE)
+SCRATCH = dict(BRIEF, weights="none")
 
 
 def contents(run, split):
@@ -34,7 +35,7 @@ def contents(run, split):
 
 def test_fine_tuning_and_resuming_never_validate_on_a_trained_image():
     data = write_classes(Path("set"), dict(a=20, b=20))
-    mmmeta.train(data=data, iters=1, work_dir="first", **BRIEF)
+    mmmeta.train(data=data, iters=1, work_dir="first", **SCRATCH)
     trained = contents("first", "train")
     validated = contents("first", "val")
     assert (len(trained), len(validated)) == (32, 8)
@@ -42,8 +43,9 @@ def test_fine_tuning_and_resuming_never_validate_on_a_trained_image():
         path.rename(path.with_name(f"renamed{path.name}"))
     assert main(["export", "first", "--out", "model.safetensors"]) == 0
     for number, weights in enumerate(("first", "model.safetensors")):
-        mmmeta.train(data=data, iters=1, weights=weights, work_dir=f"tuned{number}", **BRIEF)
+        tuned = mmmeta.train(data=data, iters=1, weights=weights, work_dir=f"tuned{number}", **BRIEF)
         assert contents(f"tuned{number}", "val") == validated
+        assert any("exported model" in line for line in tuned.caveats) == (weights != "first")
     write_classes(data, dict(a=5, b=5), first=100)
     mmmeta.train(data=data, iters=2, resume=True, work_dir="tuned0", **BRIEF)
     now = contents("tuned0", "val")
@@ -52,7 +54,7 @@ def test_fine_tuning_and_resuming_never_validate_on_a_trained_image():
 
 def test_trained_images_are_known_after_they_were_saved_anew():
     data = write_classes(Path("set"), dict(a=20, b=20))
-    mmmeta.train(data=data, iters=1, work_dir="first", **BRIEF)
+    mmmeta.train(data=data, iters=1, work_dir="first", **SCRATCH)
     validated = contents("first", "val")
     wanted = set()
     for path in data.glob("*/*"):
@@ -71,7 +73,7 @@ def test_trained_images_are_known_after_they_were_saved_anew():
 def test_new_slides_on_a_known_background_are_not_taken_for_trained_ones():
     rng = np.random.default_rng(0)
     files = [save(Path(f"{number}.png"), slide(rng, scene(0, (128, 128)), cells=2)) for number in range(30)]
-    assert likeness.recognised(files[20:], likeness.remembered(files[:20])) == []
+    assert near_copies(files[20:], files[:20]) == set()
 
 
 def test_a_stored_run_keeps_its_split_by_names():
@@ -80,7 +82,7 @@ def test_a_stored_run_keeps_its_split_by_names():
         f"{split}_dataloader.dataset.part": side
         for split, side in (("train", "train"), ("val", "val"), ("test", "val"))
     }
-    mmmeta.train(data=data, iters=1, work_dir="run", **BRIEF | {"cfg_options": ALONE | by_names})
+    mmmeta.train(data=data, iters=1, work_dir="run", **SCRATCH | {"cfg_options": ALONE | by_names})
     validated = contents("run", "val")
     mmmeta.train(data=data, iters=2, resume=True, work_dir="run", **BRIEF)
     assert contents("run", "val") == validated
@@ -102,24 +104,8 @@ def test_caveats_stand_beside_the_score_in_the_terminal_and_the_report(capsys):
     write_classes(Path("set/train"), dict(good=12, defect=2))
     write_classes(Path("set/val"), dict(good=4), first=100)
     options = [f"{key}={value}" for key, value in ALONE.items()]
-    assert (
-        main(
-            [
-                "train",
-                "--data",
-                "set",
-                "--iters",
-                "2",
-                "--size",
-                "32",
-                "--work-dir",
-                "run",
-                "--cfg-options",
-                *options,
-            ]
-        )
-        == 0
-    )
+    command = "train --data set --iters 2 --size 32 --weights none --work-dir run --cfg-options"
+    assert main([*command.split(), *options]) == 0
     below_the_score = " ".join(capsys.readouterr().out.rpartition("accuracy/top1")[2].split())
     verdict = Path("run/report.html").read_text().partition('id="verdict"')[2].partition("</section>")[0]
     for text in (below_the_score, verdict):

@@ -12,7 +12,9 @@ from support import TOY, configured, toy_arguments, toy_train, weights_in
 
 import mmmeta
 from mmmeta.cli import main
+from mmmeta.config.opening import open_config
 from mmmeta.config.stored import default_checkpoint
+from mmmeta.flags import Flags
 
 FPN = "fpn_poolformer_s12"
 STILL = ["optim_wrapper.optimizer.lr=0.0"]
@@ -174,6 +176,27 @@ def test_layers_may_be_stages_or_groups_of_blocks():
         assert [group["lr"] for key, group in groups.items() if "fc1.weight" in key] == [
             0.5**n for n in exponents
         ]
+
+
+def test_stages_with_num_layers_get_mmsegs_rates():
+    from mmseg.engine.optimizers.layer_decay_optimizer_constructor import get_stage_id_for_convnext
+
+    for name, group in groups_of(
+        "poolformer_s12", decay_rate=0.9, decay_type="stage_wise", num_layers=12
+    ).items():
+        is_downsampling = "stem" in name or "downsample" in name
+        layer = get_stage_id_for_convnext("backbone.downsample_layers" if is_downsampling else name, 14)
+        assert group["lr"] == pytest.approx(0.9 ** (13 - layer)), name
+
+
+def test_a_stored_run_keeps_the_stage_wise_rates_that_it_began_with():
+    decay = "constructor='mmmeta.LayerDecay', paramwise_cfg=dict(decay_type='stage_wise', num_layers=12)"
+    for stamp, is_kept in (("format=1", False), ("format=1, rules=2", True)):
+        Path("saved.py").write_text(
+            f"_base_ = 'mmmeta::{FPN}.py'\noptim_wrapper = dict({decay})\nmmmeta = dict({stamp})"
+        )
+        cfg = open_config(Path("saved.py"), Flags(), training=True)
+        assert ("num_layers" in cfg.optim_wrapper.paramwise_cfg) == is_kept
 
 
 @pytest.mark.parametrize("config", [FPN, "retinanet_poolformer_s12"])

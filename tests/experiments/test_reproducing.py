@@ -17,9 +17,8 @@ import mmmeta
 from mmmeta import api
 from mmmeta.cli import main
 from mmmeta.config import published
-from mmmeta.config.reading import find_config, read_config
+from mmmeta.config.reading import find_config
 from mmmeta.experiments import reproducing
-from mmmeta.flags import Flags
 from mmmeta.weights import zoo
 
 COCO_CLASSES = CocoDataset.METAINFO["classes"]
@@ -149,30 +148,3 @@ def test_what_cannot_be_reproduced_is_refused(arguments, message, capsys):
 def test_another_publishers_weights_are_held_to_that_publishers_score():
     assert reproducing.published_model("fpn_poolformer_s12", None).scores == {"mIoU": 37.2}
     assert reproducing.published_model("fpn_poolformer_s12", "fpn_poolformer_s12").scores == {"mIoU": 37.07}
-
-
-def test_only_the_unchanged_recipe_on_the_whole_data_stands_beside_the_paper():
-    cfg = read_config(find_config("fpn_poolformer_s12"))
-    model = published.model_trained_by(cfg, Flags(seed=1, batch_size=8, amp=True, data=Path("ade")))
-    assert published.scores_of(model) == {"mIoU": 37.2}
-    assert published.has_whole_data(model, 20_210, dict(images=2000))
-    assert not published.has_whole_data(model, 6, dict(images=2000))
-    assert not published.has_whole_data(model, 20_210, dict(images=9))
-    for changes in (
-        dict(iters=5),
-        dict(weights="none"),
-        dict(recipe="quick"),
-        dict(cfg_options={"model.x": 1}),
-    ):
-        assert published.model_trained_by(cfg, Flags(**changes)) is None
-    edited = Path("fpn_poolformer_s12.py")
-    edited.write_text("_base_ = 'mmmeta::fpn_poolformer_s24.py'")
-    assert published.model_trained_by(read_config(edited), Flags()) is None
-
-
-def test_train_prints_the_papers_score_beside_its_own(trained, monkeypatch, capsys):
-    run = trained("fpn")
-    monkeypatch.setattr(published, "model_trained_by", lambda *_: zoo.models()["fpn_poolformer_s12"])
-    monkeypatch.setitem(published.WHOLE_SETS, "ADE20K", published.WholeSet(4, 3))
-    assert main(["train", str(run), "--iters", "1", "--work-dir", "again"]) == 0
-    assert re.search(r"mIoU +[\d.]+ +37\.200", capsys.readouterr().out)

@@ -58,7 +58,8 @@ def test_each_tasks_run_has_a_page_whose_images_open(task, no_config_run, opened
     run = no_config_run(task)
     tab = opened(run / "report.html")
     facts = tab.inner_text("#facts")
-    assert "MetaFormer" in facts and str(run) in facts and str(run.parent) in facts.partition("labelled")[2]
+    assert "MetaFormer" in facts and ".pth" in facts and "labelled in " in facts
+    assert run.parent.parent.name not in (run / "report.html").read_text()
     assert "own metric" not in tab.inner_text("#scores") and tab.inner_text("#certainty")
     assert [row["class"].lstrip("'") for row in rows_in(run / "classes.csv")] == list(
         mmmeta.load(run).classes
@@ -66,7 +67,7 @@ def test_each_tasks_run_has_a_page_whose_images_open(task, no_config_run, opened
     assert (run / "suspects.csv").read_text().startswith("file,box,annotation_id,label,prediction,score,")
     tab.locator("#gallery .card").first.click()
     assert (
-        Path(tab.inner_text("#path")).is_file()
+        any(folder.joinpath(tab.inner_text("#path")).is_file() for folder in run.parent.iterdir())
         and tab.locator("#panes svg").first.bounding_box()["width"] > 400
     )
     masks = [tab.locator(f"#panes .{layer} .mask").count() for layer in ("label", "prediction")]

@@ -124,9 +124,7 @@ def test_a_class_a_cell_and_a_suspect_lead_to_their_images(task, opened):
     assert shown_files(tab) == ["3.jpg"]
 
     tab.locator("#suspects .card", has_text="class 10").click()
-    assert tab.inner_text("#path") == str(Path("3.jpg").absolute()) and "“class 3”" in tab.inner_text(
-        "#caption"
-    )
+    assert tab.inner_text("#path") == "3.jpg" and "“class 3”" in tab.inner_text("#caption")
     if task != "classification":
         left, top, width, height = window_of(tab)
         disputed = (35, 125) if task == "semantic_segmentation" else (30, 40)
@@ -173,7 +171,7 @@ def test_the_viewer_works_by_keyboard_and_by_pointer(task, opened):
     tab.uncheck("#show-truth")
     assert not tab.locator("#panes .shape").count()
     tab.keyboard.press("ArrowRight")
-    assert not tab.inner_text("#path").endswith("/3.jpg")
+    assert tab.inner_text("#path") != "3.jpg"
     tab.keyboard.press("Escape")
     tab.wait_for_function("document.activeElement.matches('.card') && !byId('viewer').open")
     assert tab.evaluate("document.activeElement.querySelector('b').textContent") == "3.jpg"

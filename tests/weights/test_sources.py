@@ -3,6 +3,7 @@
 import hashlib
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,6 +45,27 @@ def test_a_failed_download_names_the_flag_and_caches_nothing(server, path):
     with pytest.raises(mmmeta.UserError, match=r"(?s)could not download.*--weights"):
         sources.locate(server.url + path)
     assert list(sources.cache_folder().iterdir()) == []
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_download_that_breaks_is_tried_again_from_where_it_stopped(server, resumes):
+    body = server.files["/model.pth"] = saved(dict(weight=torch.rand(999)))
+    vars(server).update(breaks=2, resumes=resumes)
+    assert sources.locate(f"{server.url}/model.pth").read_bytes() == body
+    assert server.sent == len(body) + (0 if resumes else 200)
+
+
+def test_a_download_from_google_drive_is_tried_again(drive):
+    body = drive.files["/1GKx4jbxdO4ClagPXXt7CoomrV4pOpqul"] = saved(dict(weight=torch.rand(999)))
+    vars(drive).update(breaks=1, resumes=True)
+    assert sources.locate("retinanet_poolformer_s12").read_bytes() == body
+
+
+def test_eight_at_once_make_one_download(server):
+    server.files["/model.pth"], server.delay = saved(dict(weight=torch.ones(9))), 0.2
+    with ThreadPoolExecutor(8) as pool:
+        paths = set(pool.map(sources.locate, [f"{server.url}/model.pth"] * 8))
+    assert len(paths) == len(server.requests) == 1
 
 
 def test_a_silent_server_times_out(monkeypatch):
@@ -119,11 +141,13 @@ def test_each_copy_is_of_the_same_backbone():
 def test_a_file_must_have_the_digest_in_its_name(server):
     body = saved(dict(value=torch.tensor(1)))
     right = hashlib.sha256(body).hexdigest()[:8]
-    server.files.update({f"/model-{ending}.pth": body for ending in (right, "0badc0de", "20220414")})
+    server.files.update(
+        {f"/model-{ending}.pth": body for ending in (right, "0badc0de", "20220414", "00160000")}
+    )
     with pytest.raises(mmmeta.UserError, match=f"starts with {right}, and its name says 0badc0de"):
         sources.locate(f"{server.url}/model-0badc0de.pth")
     assert list(sources.cache_folder().iterdir()) == []
-    for ending in (right, "20220414"):
+    for ending in (right, "20220414", "00160000"):
         assert sources.locate(f"{server.url}/model-{ending}.pth").read_bytes() == body
 
 

@@ -15,6 +15,7 @@ from mmmeta.engine.resume import follow_new_schedule, settings_of
 from mmmeta.engine.runner import bare_model
 from mmmeta.engine.scalars import check_losses
 from mmmeta.engine.whole_weights import fit_checkpoint
+from mmmeta.nodes import walk
 from mmmeta.registry import HOOKS
 
 
@@ -27,6 +28,7 @@ class CheckpointGuard(Hook):
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         if isinstance(checkpoint.get("meta"), dict):
             checkpoint["meta"].pop("config", None)  # resuming would run it as Python
+        _drop_functions(checkpoint)
         classes = tuple((runner.visualizer.dataset_meta or {}).get("classes") or ())
         training = isinstance(runner.optim_wrapper, BaseOptimWrapper)  # until then it is a config
         fine_tuning = training and not runner.cfg.get("resume")
@@ -45,6 +47,7 @@ class CheckpointGuard(Hook):
         # The running averages are pickled objects that torch's safe loading refuses; the log keeps them.
         checkpoint["meta"]["mmmeta"] = {"format": FORMAT, "settings": settings_of(runner.cfg)}
         make_contiguous(checkpoint)
+        _drop_functions(checkpoint)
         hub = checkpoint["message_hub"]
         hub["log_scalars"] = {}
         hub["resumed_keys"] = {key: True for key in hub["runtime_info"]}
@@ -52,3 +55,10 @@ class CheckpointGuard(Hook):
             checkpoint[key] = apply_to(
                 checkpoint[key], lambda value: isinstance(value, np.generic), lambda value: value.item()
             )
+
+
+def _drop_functions(checkpoint: dict[str, Any]) -> None:
+    """Leave only data in the schedulers' states. A scheduler that is built anew has its functions."""
+    for state in walk(checkpoint.get("param_schedulers")):
+        for key in [key for key, value in state.items() if callable(value)]:
+            del state[key]

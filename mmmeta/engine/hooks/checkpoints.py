@@ -114,7 +114,7 @@ class SafeCheckpointHook(CheckpointHook):
         if broken:
             raise UserError(
                 f"{broken[0]} is not finite at iteration {meta['iter']}, so nothing was saved. Lower the "
-                "learning rate (--cfg-options optim_wrapper.optimizer.lr=...), then --resume."
+                "learning rate (--lr), then --resume."
             )
         path = Path(self.out_dir, name)
         with self.out.writing(name) as partial:

@@ -1,5 +1,6 @@
 """Ctrl-C, SIGTERM and a hook that stops early: save at the next step, then stop."""
 
+import os
 import signal
 import threading
 from functools import partial
@@ -28,6 +29,7 @@ class SaveOnSignal(Hook):
 
     def __init__(self) -> None:
         self.received = 0
+        self.process = os.getpid()
         self.saver: SafeCheckpointHook | None = None
         self.handlers: dict[int, Any] = {}
 
@@ -50,6 +52,8 @@ class SaveOnSignal(Hook):
             loader.worker_init_fn = partial(start_worker, loader.worker_init_fn)
 
     def _receive(self, number: int, frame: object) -> None:
+        if os.getpid() != self.process and number == signal.SIGTERM:
+            os._exit(128 + number)  # a forked helper, as in a metric's pool, whose owner waits for its end
         if self.received == number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait
         self.received = number

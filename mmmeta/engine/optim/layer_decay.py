@@ -16,6 +16,8 @@ class LayerDecay(DefaultOptimWrapperConstructor):
 
     The stem is the first layer, and all that follows the backbone is the last. Between them, a layer is a
     block, or one of `num_layers` equal groups of blocks, or with `decay_type="stage_wise"` a stage.
+    Stages with `num_layers` get mmseg's rates: they are the first of that many layers, and all
+    downsampling goes with the stem.
     """
 
     def __init__(
@@ -60,4 +62,10 @@ class LayerDecay(DefaultOptimWrapperConstructor):
                     layers |= dict.fromkeys(stage.parameters(), layer)
                 layers |= dict.fromkeys(block.parameters(), layer)
                 position += 1
-        return layers, 1 + (len(backbone.stages) if self.by_stage else groups)
+        if not self.by_stage:
+            return layers, 1 + groups
+        stated = self.paramwise_cfg.get("num_layers")
+        if stated:
+            for stage in backbone.stages:
+                layers |= dict.fromkeys(stage.downsample.parameters(), 0)
+        return layers, 1 + (stated or len(backbone.stages))

@@ -13,8 +13,9 @@ from mmmeta.nodes import walk
 
 
 def graph_for(model: Any) -> Graph:
-    if any(node.get("type", "nms") != "nms" for node in walk(getattr(model, "test_cfg", None))):
-        raise UserError("export has only plain NMS; set that in the config's test_cfg.")
+    settings = list(walk(getattr(model, "test_cfg", None)))
+    if any(node.get("type", "nms") != "nms" or node.get("class_agnostic") for node in settings):
+        raise UserError("export has only plain NMS, class by class; set that in the config's test_cfg.")
     files = [import_module(f"{__name__}.{file.name}") for file in iter_modules(__path__)]
     graphs: list[Any] = [
         item for file in files for _, item in getmembers(file, isclass) if "title" in vars(item)

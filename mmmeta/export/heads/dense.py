@@ -17,7 +17,8 @@ class Dense(Detector):
     def covers(model: Any) -> bool:
         head = getattr(model, "bbox_head", None)
         has_masks = hasattr(model, "mask_head")
-        return type(head).__name__ in _HEADS and not has_masks and model.test_cfg.get("nms_pre", -1) > 0
+        is_known = type(head).__name__ in _HEADS and getattr(head, "use_sigmoid_cls", True)
+        return is_known and not has_masks and model.test_cfg.get("nms_pre", -1) > 0
 
     def finish(self, features: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
         return detect(self.model, features, image)

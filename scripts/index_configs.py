@@ -1,10 +1,10 @@
-"""Fill the tables of docs/zoo.md from the model index. Run it after a change to a metafile."""
+"""Write configs/digests.txt and the tables of docs/zoo.md. Run it after any change in configs/."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmmeta.shipped import shipped_configs
+from mmmeta.shipped import DIGESTS, digest_of, shipped_configs, shipped_folder
 from mmmeta.weights import zoo
 
 PAGE = Path(__file__).parents[1] / "docs" / "zoo.md"
@@ -32,5 +32,11 @@ def with_current_tables(page: str) -> str:
     )
 
 
+def current_digests() -> str:
+    files = sorted(shipped_folder().rglob("*.py"))
+    return "".join(f"{digest_of(file)} {file.relative_to(shipped_folder()).as_posix()}\n" for file in files)
+
+
 if __name__ == "__main__":
+    (shipped_folder() / DIGESTS).write_text(current_digests(), encoding="utf-8")
     PAGE.write_text(with_current_tables(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
