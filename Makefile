@@ -36,7 +36,7 @@ $(COMPILED)/installed: setup.py
 	touch $@
 
 test-compiled: $(COMPILED)/installed
-	$(COMPILED)/bin/python -m pytest tests/compat tests/config/test_swap.py tests/cli/test_run.py tests/engine/test_train.py
+	$(COMPILED)/bin/python -m pytest tests/compat tests/config/test_swap.py tests/cli/test_run.py tests/pipeline/test_train.py
 
 # Needs Python 3.10 or 3.11, the last for which the oldest torch was built.
 $(LOWEST)/installed: setup.py lowest-versions.txt
@@ -46,7 +46,7 @@ $(LOWEST)/installed: setup.py lowest-versions.txt
 	touch $@
 
 test-lowest: $(LOWEST)/installed
-	$(LOWEST)/bin/pytest -m "not slow and not recent" tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/datasets tests/engine/test_train.py \
+	$(LOWEST)/bin/pytest -m "not slow and not recent" tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/datasets tests/pipeline/test_train.py \
 		tests/engine/test_timed.py tests/auto/test_no_config.py tests/evaluation tests/report tests/cli/test_mistakes.py tests/inference tests/export tests/test_promises.py tests/test_timm.py
 
 lint: $(INSTALLED)

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mmmeta import compat
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 from mmmeta.version import __version__
 
 if TYPE_CHECKING:

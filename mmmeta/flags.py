@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from mmmeta.errors import UserError, suggestion
+from mmmeta.utils.errors import UserError, suggestion
 
 LARGEST_SIZE = 8192
 
@@ -234,6 +234,10 @@ class Flags:
     @property
     def is_planned(self) -> bool:
         return self.recipe in ("best", "quick")
+
+    def has_option(self, *starts: str) -> bool:
+        """Say whether --cfg-options set a key that starts with one of these."""
+        return any(key.startswith(starts) for key in self.cfg_options)
 
     @property
     def has_length(self) -> bool:

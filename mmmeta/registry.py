@@ -10,13 +10,18 @@ from mmengine.registry import Registry
 MODELS = Registry("model", root.build_from_cfg, root.MODELS, scope="mmmeta", locations=["mmmeta.models"])
 _HOOK_MODULES = [
     "mmmeta.engine.hooks.checkpoint_guard",
-    "mmmeta.engine.hooks.checkpoints",
-    "mmmeta.engine.hooks.hold_backbone",
-    "mmmeta.engine.hooks.machine",
-    "mmmeta.engine.hooks.tiles",
+    "mmmeta.engine.hooks.safe_saving",
+    "mmmeta.auto.control.frozen_start",
+    "mmmeta.engine.hooks.machine_hooks",
+    "mmmeta.engine.hooks.tile_hook",
 ]
 HOOKS = Registry("hook", parent=root.HOOKS, scope="mmmeta", locations=_HOOK_MODULES)
-LOOPS = Registry("loop", parent=root.LOOPS, scope="mmmeta", locations=["mmmeta.engine.loops"])
+LOOPS = Registry(
+    "loop",
+    parent=root.LOOPS,
+    scope="mmmeta",
+    locations=["mmmeta.engine.loops", "mmmeta.auto.control.paced_loop"],
+)
 OPTIMIZERS = Registry(
     "optimizer", parent=root.OPTIMIZERS, scope="mmmeta", locations=["mmmeta.engine.optim.muon"]
 )
@@ -61,14 +66,14 @@ def stock_class(instance: object) -> type:
 
 
 FASTER_TWINS = {
-    "DetDataPreprocessor": "models.heads.det_preprocessor",
-    "RetinaHead": "models.heads.anchor_heads",
-    "RPNHead": "models.heads.anchor_heads",
-    "FasterRCNN": "models.heads.two_stage",
-    "MaskRCNN": "models.heads.two_stage",
-    "SingleRoIExtractor": "models.heads.roi_extractor",
-    "SegDataPreProcessor": "models.heads.segmentor",
-    "EncoderDecoder": "models.heads.segmentor",
+    "DetDataPreprocessor": "models.accelerated.det_preprocessor",
+    "RetinaHead": "models.accelerated.anchor_heads",
+    "RPNHead": "models.accelerated.anchor_heads",
+    "FasterRCNN": "models.accelerated.two_stage",
+    "MaskRCNN": "models.accelerated.two_stage",
+    "SingleRoIExtractor": "models.accelerated.roi_extractor",
+    "SegDataPreProcessor": "models.accelerated.segmentor",
+    "EncoderDecoder": "models.accelerated.segmentor",
 }
 for _name, _module in FASTER_TWINS.items():
     MODELS.register_module(module=Lazy(_module, _name))
@@ -79,11 +84,11 @@ MODELS.register_module(module=Lazy("models.heads.rtmdet_head", "NearRTMDetHead")
 MODELS.register_module(module=Lazy("models.heads.masked_rtmdet", "MaskedRTMDet"))
 MODELS.register_module(module=Lazy("models.heads.prototype_mask_head", "PrototypeMaskHead"))
 MODELS.register_module(module=Lazy("models.heads.top_down_head", "TopDownHead"))
-MODELS.register_module(module=Lazy("models.heads.top_down_neck", "TopDownNeck"))
+MODELS.register_module(module=Lazy("models.necks.top_down_neck", "TopDownNeck"))
 DATASETS.register_module(module=Lazy("datasets.class_folder_dataset", "ClassFolderDataset"))
 DATASETS.register_module(module=Lazy("datasets.coco_dataset", "CocoDataset"))
 DATASETS.register_module(module=Lazy("datasets.label_map_dataset", "LabelMapDataset"))
-TRANSFORMS.register_module(module=Lazy("datasets.transforms.loading", "LoadImage"))
+TRANSFORMS.register_module(module=Lazy("datasets.transforms.image_loading", "LoadImage"))
 TRANSFORMS.register_module(module=Lazy("datasets.transforms.random_zoom", "RandomZoom"))
 TRANSFORMS.register_module(module=Lazy("datasets.transforms.random_tile", "RandomTile"))
 TRANSFORMS.register_module(module=Lazy("datasets.transforms.random_windows", "RandomWindows"))

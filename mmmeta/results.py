@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmmeta.coco_records import coco_records
-from mmmeta.datasets.decoding import Source, read_image
-from mmmeta.drawing import Box, draw_boxes, palette, write
-from mmmeta.errors import UserError, suggestion
-from mmmeta.patches import Patches, cut_out
+from mmmeta.datasets.images.decoding import Source, read_image
+from mmmeta.utils.coco_records import coco_records
+from mmmeta.utils.cropped_masks import CroppedMasks, cut_out
+from mmmeta.utils.drawing import Box, draw_boxes, palette, write
+from mmmeta.utils.errors import UserError, suggestion
 
 SCORE_THRESHOLD = 0.3
 
@@ -21,17 +21,17 @@ _MOST_CAPTIONS = 40  # more would hide the objects
 
 
 class _WholeWhenAsked:
-    """A field that may be given `Patches`, and is always read as an array."""
+    """A field that may be given `CroppedMasks`, and is always read as an array."""
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         if owner is None:
             raise AttributeError  # so the field has no default
         fields = vars(owner)
-        if isinstance(fields["masks"], Patches):
+        if isinstance(fields["masks"], CroppedMasks):
             fields["masks"] = fields["masks"].whole()
         return fields["masks"]
 
-    def __set__(self, owner: Any, value: np.ndarray | Patches | None) -> None:
+    def __set__(self, owner: Any, value: np.ndarray | CroppedMasks | None) -> None:
         vars(owner)["masks"] = value
 
 
@@ -60,7 +60,7 @@ class Detections:
         return map(Detection, self.boxes, self.scores.tolist(), self.labels.tolist(), self.names)
 
     def __getitem__(self, index: Any) -> "Detections":
-        """`index` is a number, a slice, a list of numbers or an array of booleans."""
+        """Select by a number, a slice, a list of numbers or an array of booleans."""
         kept = np.arange(len(self))[index].reshape(-1)
         masks = vars(self)["masks"]
         masks = None if masks is None else masks[kept]
@@ -71,10 +71,10 @@ class Detections:
         return [self.classes[label] for label in self.labels]
 
     @property
-    def patches(self) -> Patches | None:
+    def patches(self) -> CroppedMasks | None:
         masks = vars(self)["masks"]
         if isinstance(masks, np.ndarray):
-            return Patches(list(map(cut_out, masks)), masks.shape[1:])
+            return CroppedMasks(list(map(cut_out, masks)), masks.shape[1:])
         return masks
 
     def filter(self, classes: str | Collection[str] | None = None, min_score: float = 0.0) -> "Detections":
@@ -112,7 +112,7 @@ class Detections:
         )
 
     def draw(self, image: Source, with_scores: bool = True) -> Image.Image:
-        """`image` is a path, a PIL image or an RGB array."""
+        """Draw the result on a path's image, a PIL image or an RGB array."""
         pixels = _rgb(image)
         colours = palette()[self.labels % 255]
         masks = self.patches

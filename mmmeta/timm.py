@@ -117,7 +117,7 @@ class Classifier(nn.Module):
         output_fmt: str = "NCHW",
         intermediates_only: bool = False,
     ) -> list[Tensor] | tuple[Tensor, list[Tensor]]:
-        """As in timm's own MetaFormers, `norm` changes nothing: the final norm belongs to the head."""
+        """Return the stages' features. As in timm's own MetaFormers, `norm` changes nothing."""
         if output_fmt != "NCHW":
             raise ValueError(f"output_fmt must be NCHW, not {output_fmt!r}.")
         taken, last = feature_take_indices(len(self.backbone.stages), indices)

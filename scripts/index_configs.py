@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmmeta.shipped import DIGESTS, digest_of, shipped_configs, shipped_folder
+from mmmeta.utils.shipped import DIGESTS, digest_of, shipped_configs, shipped_folder
 from mmmeta.weights import zoo
 
 PAGE = Path(__file__).parents[1] / "docs" / "zoo.md"

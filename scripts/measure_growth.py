@@ -16,17 +16,17 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import toy_train, write_coco
 
 from mmmeta.cli import main
-from mmmeta.datasets.description import Split
-from mmmeta.datasets.objects import describe_objects
-from mmmeta.progress import Progress
+from mmmeta.datasets.info import Split
+from mmmeta.datasets.object_labels import describe_objects
+from mmmeta.utils.progress import Progress
 
 _READ_YOLO = """
 import sys, time
 from pathlib import Path
 from mmmeta.datasets import formats
-from mmmeta.datasets import objects
+from mmmeta.datasets import object_labels
 start = time.perf_counter()
-with reading_once():
+with caching():
     found = objects.describe_objects(formats.find(Path(sys.argv[1]), "objects")[1])
 peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 files = sum(len(summary.files) for summary in found.summaries)

@@ -16,9 +16,9 @@ from PIL import Image
 
 import mmmeta
 from mmmeta import api
-from mmmeta.config.reading import find_config, read_config
+from mmmeta.config.files.reading import find_config, read_config
 from mmmeta.datasets import formats
-from mmmeta.datasets.objects import list_objects
+from mmmeta.datasets.object_labels import list_objects
 from mmmeta.tasks.resizing import longer_side
 
 PEAK = """

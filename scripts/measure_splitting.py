@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmmeta.datasets.splitting import choose_held_out
+from mmmeta.datasets.splitting.choosing import choose_held_out
 
 SHAPE = (320, 240)
 

@@ -9,7 +9,7 @@ import torch
 
 import mmmeta
 from mmmeta.benchmark.measure import interleaved
-from mmmeta.datasets.images import find_images
+from mmmeta.datasets.images.image_files import find_images
 
 if __name__ == "__main__":
     folder, *runs = sys.argv[1:]

@@ -14,7 +14,7 @@ from pycocotools.cocoeval import COCOeval
 import mmmeta  # noqa: F401  (before mmdet)
 from mmmeta.benchmark.measure import interleaved
 from mmmeta.evaluation import coco_scores
-from mmmeta.models.heads.lean_outputs import lean_outputs
+from mmmeta.models.accelerated.lean_outputs import lean_outputs
 
 SIDE = 1024
 MASKS = 100

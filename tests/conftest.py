@@ -20,7 +20,7 @@ from support import ALONE, edit_coco, toy_train, write_ade, write_class_folders,
 
 import mmmeta
 from mmmeta.ops import self_test  # mmmeta, before any test imports mmdet
-from mmmeta.report import files as report_files
+from mmmeta.report import report_files as report_files
 from mmmeta.weights import downloading
 
 WRITE_PICTURES, FORMAT_CODE = report_files.write_pictures, config_module.FormatCode
@@ -49,7 +49,7 @@ def no_forced_garbage_collection():
 def float32_unless_asked():
     """A toy run with no config then learns the same on every machine."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("mmmeta.engine.hooks.machine", "mmmeta.auto.budget"):
+        for module in ("mmmeta.engine.hooks.machine_hooks", "mmmeta.auto.budget"):
             patch.setattr(f"{module}.has_fast_bfloat16", lambda device: False)
         yield
 

@@ -10,8 +10,8 @@ from mmengine.structures import BaseDataElement
 from support import configured
 
 from mmmeta.config import schedule
-from mmmeta.config.reading import files_of, find_config, read_config
-from mmmeta.nodes import walk
+from mmmeta.config.files.reading import files_of, find_config, read_config
+from mmmeta.utils.nodes import walk
 
 SIDE = 320
 MOMENTS = re.compile(r"(val_|save_)?begin|end|T_max|milestones|(val_)?interval|\w+_(epochs?|iters?)")

@@ -1,9 +1,11 @@
 """Helpers that several test files share."""
 
 import json
+import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +16,14 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import MODELS, PARAM_SCHEDULERS
 from PIL import Image
 
-from mmmeta.auto.recipe import set_recipe
+from mmmeta.auto.control import pace
 from mmmeta.cli import main
-from mmmeta.config.data_fit import describe_data
-from mmmeta.config.flags import set_sources
-from mmmeta.config.reading import find_config, read_config
-from mmmeta.datasets.description import Description
-from mmmeta.engine import launching, pace
-from mmmeta.engine.fast_types import with_fast_types
+from mmmeta.datasets.info import DatasetInfo
 from mmmeta.engine.hooks.stopping import SaveOnSignal
+from mmmeta.engine.machine.fast_types import with_fast_types
 from mmmeta.engine.scalars import LossWatch
-from mmmeta.flags import Flags
+from mmmeta.flags import Flags, checked_flags
+from mmmeta.pipeline import recipe, start
 
 ROOT = Path(__file__).parents[1]
 
@@ -158,16 +157,22 @@ def logged(folder, key="loss"):
 
 def configured(name, images=117_266, resumed=None, **flags):
     """The recipe that these flags give. With no data, it counts as having so many training images."""
-    cfg, flags = read_config(find_config(str(name))), Flags(**flags)
-    launching.start(cfg, flags)
-    set_sources(cfg, flags)
     with pytest.MonkeyPatch.context() as patch:
-        if not flags.data:
-            patch.setattr("mmmeta.config.flags.count_training_images", lambda *_: images)
-        set_recipe(
-            cfg, flags, lambda: describe_data(cfg, ("train", "val")) if flags.data else Description(), resumed
-        )
-    return cfg
+        patch.setattr(start, "weights_file", lambda cfg: None)
+        if not flags.get("data"):
+            for module in ("batch_choice", "flag_effects"):
+                patch.setattr(f"mmmeta.config.{module}.count_training_images", lambda *_: images)
+        begun = start.find_start(name and str(name), Flags(**flags))
+        begun = replace(begun, meta={"mmmeta": {"settings": resumed}})
+        dataset = start.read_dataset(begun) if flags.get("data") else DatasetInfo()
+        return recipe.with_flags(recipe.with_plan(begun, dataset), begun, dataset)
+
+
+def written_recipe(config=None, **flags):
+    """The config that a run would save, and what it reads of its data."""
+    begun = start.find_start(config, checked_flags("train", flags))
+    dataset = start.read_dataset(begun)
+    return recipe.write_recipe(begun, dataset, time.monotonic()).cfg, dataset
 
 
 def run_python(*arguments, timeout=900, **options):
@@ -268,6 +273,8 @@ def write_ade(root, prefix="ADE_"):
             Image.fromarray(labels * 60).convert("RGB").save(
                 root / "images" / split / f"{prefix}{number}.jpg"
             )
+    if prefix == "ADE_":
+        (root / "objectInfo150.txt").write_text("Idx\tRatio\tTrain\tVal\tName\n")
     return root
 
 
@@ -288,5 +295,13 @@ def rates(cfg, iters, epoch_length=None):
 
 def with_every_detection(predictor):
     """It then keeps an object's detections under other classes, as the heads and the metrics do."""
-    predictor.trained["has_stacked_labels"] = True
+    info = replace(predictor.trained.info, has_stacked_labels=True)
+    predictor.trained = replace(predictor.trained, info=info)
     return predictor
+
+
+def mentions(text, *facts):
+    """Whether a message gives these numbers, files or flags in this order, in whatever words."""
+    return bool(
+        re.search(".*".join(rf"(?<![\w.]){re.escape(str(fact))}(?!\w)" for fact in facts), text, re.S)
+    )

@@ -16,7 +16,7 @@ from support import ROOT
 import mmmeta
 from mmmeta import compat
 from mmmeta.cli import build_parser
-from mmmeta.config.reading import find_config
+from mmmeta.config.files.reading import find_config
 from mmmeta.weights import zoo
 from mmmeta.weights.catalogue import PUBLISHED
 from mmmeta.weights.sources import cache_path

@@ -14,12 +14,12 @@ from support import ALONE, ROOT, metrics_in, run_python, with_every_detection
 
 import mmmeta
 from mmmeta.cli import COMMANDS, build_parser, main
-from mmmeta.config.stored import last_checkpoint
+from mmmeta.config.files.stored import last_checkpoint
 from mmmeta.models.backbones.arch import OPTIONS
 from mmmeta.models.backbones.metaformer import SKELETON_OPTIONS
 from mmmeta.models.backbones.variants import BACKBONES
 from mmmeta.report.display import RunDisplay
-from mmmeta.shipped import shipped_configs
+from mmmeta.utils.shipped import shipped_configs
 from mmmeta.weights.catalogue import PUBLISHED
 
 PINNED = json.loads((ROOT / "tests/fixtures/interface.json").read_text())
@@ -188,6 +188,7 @@ SHARED_KEYS = {
         "data.score_threshold",
         "data.codes",
         "data.as_shown",
+        "data.is_mirrored",
         "data.scale",
     ),
 }

@@ -9,7 +9,7 @@ from PIL import Image
 from pycocotools import mask as rle
 
 from mmmeta import Classification, Detections, Segmentation, UserError
-from mmmeta.patches import Patch, Patches, cut_out
+from mmmeta.utils.cropped_masks import CroppedMask, CroppedMasks, cut_out
 
 
 def test_a_name_at_the_pictures_edge_is_written_whole():
@@ -24,7 +24,7 @@ def test_a_name_at_the_pictures_edge_is_written_whole():
 
 @given(arrays(bool, st.tuples(st.just(3), st.integers(1, 9), st.integers(1, 9))))
 def test_masks_in_their_boxes_give_pycocotools_codes_and_the_same_pixels(masks):
-    patches = Patches(list(map(cut_out, masks)), masks.shape[1:])
+    patches = CroppedMasks(list(map(cut_out, masks)), masks.shape[1:])
     assert patches.run_length_codes() == [rle.encode(np.asfortranarray(mask, np.uint8)) for mask in masks]
     assert np.array_equal(patches.whole(), masks)
 
@@ -38,7 +38,7 @@ def test_an_outline_fills_its_mask_again():
 
 @pytest.fixture
 def found():
-    masks = Patches([Patch(row, 2, np.ones((4, 5), bool)) for row in (0, 5, 10)], (20, 30))
+    masks = CroppedMasks([CroppedMask(row, 2, np.ones((4, 5), bool)) for row in (0, 5, 10)], (20, 30))
     boxes = np.array([[2, row, 7, row + 4] for row in (0, 5, 10)], np.float32)
     return Detections(boxes, np.array([0.9, 0.6, 0.4]), np.array([1, 0, 1]), masks, ("cat", "dog"))
 
@@ -48,7 +48,7 @@ def test_detections_are_filtered_iterated_and_turned_to_json_without_whole_masks
     assert found.filter(min_score=0.5).counts() == {"dog": 1, "cat": 1} and not found.filter(["cat"], 0.7)
     (record,) = json.loads(found[-1].to_json())
     assert record["bbox"] == [2, 10, 5, 4] == rle.toBbox(record["segmentation"]).tolist()
-    assert isinstance(vars(found)["masks"], Patches)
+    assert isinstance(vars(found)["masks"], CroppedMasks)
     assert found.masks.shape == (3, 20, 30) and found[found.labels == 0].masks[0, 5:9, 2:7].all()
     with pytest.raises(UserError, match="Did you mean dog"):
         found.filter("dogs")

@@ -1,4 +1,4 @@
-"""No file of the user's is lost, and every file is written through `mmmeta.saving`."""
+"""No file of the user's is lost, and every file is written through `mmmeta.utils.saving`."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from support import NO_WORKERS, ROOT, SLIM, metrics_in, toy, toy_arguments, toy_
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.saving import RECORD, Folder, NamedFile
+from mmmeta.utils.saving import RECORD, Folder, NamedFile
 
 RETINANET = "retinanet_poolformer_s12"
 
@@ -243,7 +243,7 @@ def test_every_file_is_written_aside_and_renamed(coco, ade, tmp_path):
         if event == "os.remove" and arguments[1] not in (None, -1):  # relative to a temporary folder
             return
         if path.is_relative_to(tmp_path) and not (is_exempt.match(path.name) or is_exempt.match(str(path))):
-            is_saving = sys._getframe(3).f_globals["__name__"] == "mmmeta.saving"  # through pathlib
+            is_saving = sys._getframe(3).f_globals["__name__"] == "mmmeta.utils.saving"  # through pathlib
             (renamed if is_saving and not writes else around).add(path)
 
     _watchers.append(watch)

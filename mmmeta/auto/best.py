@@ -9,22 +9,22 @@ from mmengine.registry import MODELS
 
 from mmmeta.auto.plan import Plan
 from mmmeta.auto.planning import let_blocks_start, read_with_plan
-from mmmeta.auto.rules import Start
+from mmmeta.auto.rules import StartingModel
 from mmmeta.config import tiling
-from mmmeta.config.data_paths import split_of
+from mmmeta.config.data.data_paths import split_of
+from mmmeta.config.files.reading import files_of, find_config, has_our_backbone, is_planned, read_config
 from mmmeta.config.initial_weights import weights_of
 from mmmeta.config.model_file import model_in
-from mmmeta.config.reading import files_of, find_config, has_our_backbone, is_planned, read_config
 from mmmeta.config.swap import set_backbone
 from mmmeta.config.timm_backbones import PREFIX, find_timm_model
-from mmmeta.datasets.description import Description
-from mmmeta.errors import UserError
+from mmmeta.datasets.info import DatasetInfo
 from mmmeta.flags import Flags
-from mmmeta.log import note
 from mmmeta.models.backbones.arch import OPTIONS, STRIDES
 from mmmeta.models.backbones.variants import BACKBONES, SMALL_ARCHS, find_arch, name_in
-from mmmeta.nodes import SPLITS, datasets, type_of
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import SPLITS, datasets, type_of
 
 _DEFAULT_BACKBONE = "poolformer_s12"
 
@@ -43,7 +43,7 @@ _FROM_THE_RECIPE = (
 )
 
 
-def require_supported(cfg: Config) -> None:
+def _require_supported(cfg: Config) -> None:
     training_sets = datasets(cfg.train_dataloader)
     if len(training_sets) != 1 or not split_of(task_of(cfg), "train", training_sets[0]):
         raise UserError(
@@ -55,17 +55,18 @@ def require_supported(cfg: Config) -> None:
         )
 
 
-def set_best(cfg: Config, description: Description, flags: Flags) -> None:
+def set_best(cfg: Config, info: DatasetInfo, flags: Flags) -> None:
     """Turn `cfg` into the recipe. It is a file of configs/auto, a copy of one, or any other config."""
+    _require_supported(cfg)
     task = task_of(cfg)
     file = files_of(cfg)[-1] if is_planned(cfg) else find_config(f"mmmeta::{task.name}")
     whole_model, backbone = _model_to_start_from(cfg, flags)
     start = _describe_start(backbone, cfg, flags)
-    recipe, plan = read_with_plan(file, cfg, description, start, flags)
+    recipe, plan = read_with_plan(file, cfg, info, start, flags)
     frozen_stages = recipe.model.backbone.get("frozen_stages", plan.frozen_stages)
     if whole_model:
         recipe.model = whole_model
-        task.fit_trained_model(recipe.model, plan.crop, plan.num_classes, plan.class_weights)
+        task.config.fit_trained_model(recipe.model, plan.crop, plan.num_classes, plan.class_weights)
         note(f"Chosen    the model of {cfg.load_from}, so that all its weights fit")
     else:
         _put_backbone(recipe, backbone, plan)
@@ -86,7 +87,7 @@ def _model_to_start_from(cfg: Config, flags: Flags) -> tuple[ConfigDict | None, 
     backbone = ConfigDict(cfg.model.backbone)
     weights = weights_of(cfg)
     trained_model = model_in(Path(weights)) if weights else None
-    if cfg.get("load_from") and not trained_model and is_planned(cfg) and task_of(cfg).has_plain_head:
+    if cfg.get("load_from") and not trained_model and is_planned(cfg) and task_of(cfg).config.has_plain_head:
         backbone.init_cfg = {"type": "Pretrained", "checkpoint": cfg.load_from}
         cfg.load_from = None
     if cfg.get("load_from"):
@@ -112,21 +113,21 @@ def _require_backbone(backbone: ConfigDict, asked: str, weights: str) -> None:
 
 
 def _stated_model(cfg: Config, flags: Flags) -> Any:
-    """Whole weights that do not name their model are taken to be for the given config, or for the paper's."""
+    """Return the model that whole weights name. If none, it is the given config's, or the paper's."""
     if not is_planned(cfg):
         return cfg.model
-    paper = read_config(find_config(f"mmmeta::{task_of(cfg).paper_config}"))
+    paper = read_config(find_config(f"mmmeta::{task_of(cfg).config.paper_config}"))
     if flags.backbone:
         set_backbone(paper, flags.backbone)
     return paper.model
 
 
-def _describe_start(backbone: ConfigDict, cfg: Config, flags: Flags) -> Start:
+def _describe_start(backbone: ConfigDict, cfg: Config, flags: Flags) -> StartingModel:
     pretrained = bool(weights_of(cfg))
     new_bands = flags.cfg_options.get("model.backbone.in_channels", backbone.get("in_channels", 3)) > 3
     if type_of(backbone) == "TimmBackbone":
         timm_model = find_timm_model(PREFIX + backbone.arch)
-        return Start(
+        return StartingModel(
             tuple(timm_model.strides),
             tuple(timm_model.channels),
             pretrained=pretrained,
@@ -139,7 +140,7 @@ def _describe_start(backbone: ConfigDict, cfg: Config, flags: Flags) -> Start:
     if widths is None:
         widths = find_arch("poolformer_s12" if arch_options else name or backbone.arch).widths
     is_default = name == _DEFAULT_BACKBONE and not flags.backbone and not OPTIONS.keys() & backbone.keys()
-    return Start(
+    return StartingModel(
         STRIDES,
         tuple(widths),
         name,
@@ -158,7 +159,7 @@ def _count_parameters(backbone: ConfigDict) -> int:
 
 
 def _freeze(backbone: ConfigDict, frozen_stages: int, plan: Plan) -> None:
-    """This run's recipe decides, whatever an earlier run froze."""
+    """Freeze the stages that this run's plan says, whatever an earlier run froze."""
     backbone.frozen_stages = frozen_stages
     if type_of(backbone) == "TimmBackbone":  # a few images a step would spoil BatchNorm's statistics
         backbone.norm_eval = plan.held_iters != 0 and not plan.on_gpu

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mmmeta.auto.budget import Budget
 from mmmeta.auto.input_size import Input
-from mmmeta.auto.rules import Start
+from mmmeta.auto.rules import StartingModel
 
 
 class ModelSize(NamedTuple):
@@ -22,9 +22,9 @@ MODEL_SIZES = {
     "metaformer_dw_nano": ModelSize(128, 1.2e6, 2000),
 }
 
-# A larger model must have time for this many epochs, within these numbers of samples.
+# A larger model must have time for this many epochs, within these numbers of images seen.
 _NEEDED_EPOCHS = 40
-_NEEDED_SAMPLES = (5000, 50_000)
+_NEEDED_IMAGES_SEEN = (5000, 50_000)
 
 # The same measure as `ModelSize.flops`. It holds for pyramids of four stages, such as ResNet and PoolFormer.
 _FLOPS_A_PARAMETER = 0.02
@@ -41,9 +41,9 @@ _USABLE_MEMORY = 0.9
 
 @dataclass(frozen=True)
 class Effort:
-    hurried: bool  # training samples are small
+    short_budget: bool  # training crops are small
     frozen_stages: int
-    hold: float  # the share of the samples for which the whole backbone stands still
+    frozen_share: float  # of the images seen, for which the whole backbone is frozen
     in_words: str
 
 
@@ -51,12 +51,12 @@ _LITTLE = Effort(True, 4, 1.0, "stays as it is")
 _SOME = Effort(True, 2, 0.55, "keeps its first two stages, and the rest learn once the new layers have")
 _PLENTY = Effort(False, -1, 0.1, "learns in all its stages, once the new layers have")
 
-# The samples that the whole model could be trained on, in the time given, from which each applies.
-_SAMPLES_FOR_SOME = 2500
-_SAMPLES_FOR_PLENTY = 40_000
+# The images that the whole model could be trained on, in the time given, from which each applies.
+_IMAGES_SEEN_FOR_SOME = 2500
+_IMAGES_SEEN_FOR_PLENTY = 40_000
 
 
-def choose_effort(budget: Budget, start: Start, hurried_input: Input) -> Effort:
+def choose_effort(budget: Budget, start: StartingModel, short_budget_input: Input) -> Effort:
     if budget.on_gpu:
         return _PLENTY
     if not budget.minutes:
@@ -65,10 +65,10 @@ def choose_effort(budget: Budget, start: Start, hurried_input: Input) -> Effort:
         flops = MODEL_SIZES.get(start.name or "", MODEL_SIZES["metaformer_dw_atto"]).flops
     else:
         flops = _FLOPS_A_PARAMETER * start.parameters / (_GAIN_OF_BFLOAT16 if budget.has_bfloat16 else 1)
-    samples = _affordable_samples(budget, hurried_input, flops)
-    if samples < _SAMPLES_FOR_SOME:
+    images_seen = _affordable_images(budget, short_budget_input, flops)
+    if images_seen < _IMAGES_SEEN_FOR_SOME:
         return _LITTLE
-    return _SOME if samples < _SAMPLES_FOR_PLENTY else _PLENTY
+    return _SOME if images_seen < _IMAGES_SEEN_FOR_PLENTY else _PLENTY
 
 
 def choose_small_backbone(
@@ -77,16 +77,16 @@ def choose_small_backbone(
     """Return the largest that has enough images and time to learn from them, and a line that says so."""
     names = [name for name, model in MODEL_SIZES.items() if images >= model.min_images]
     limits = f"{images:,} images"
-    needed_samples = min(max(_NEEDED_EPOCHS * images, _NEEDED_SAMPLES[0]), _NEEDED_SAMPLES[1])
+    needed_images = min(max(_NEEDED_EPOCHS * images, _NEEDED_IMAGES_SEEN[0]), _NEEDED_IMAGES_SEEN[1])
     iters = budget.iters or (budget.epochs or 0) * math.ceil(images / total_batch_size)
     if budget.minutes:
         names = [
             name
             for name in names
-            if _affordable_samples(budget, model_input, MODEL_SIZES[name].flops) >= needed_samples
+            if _affordable_images(budget, model_input, MODEL_SIZES[name].flops) >= needed_images
         ]
         limits += f" and {budget.minutes:g} minutes on this machine"
-    elif iters and iters * total_batch_size < needed_samples:
+    elif iters and iters * total_batch_size < needed_images:
         names = []
         limits = "so short a run"
     elif not budget.on_gpu:
@@ -96,14 +96,14 @@ def choose_small_backbone(
     return name, f"Chosen    the backbone {name}, from scratch: the largest that suits {limits}"
 
 
-def _affordable_samples(budget: Budget, model_input: Input, flops_a_pixel: float) -> float:
+def _affordable_images(budget: Budget, model_input: Input, flops_a_pixel: float) -> float:
     flops = 60 * (budget.minutes or 0) * budget.flops * budget.processes
     if 4 in model_input.strides:  # a detector's level at stride 4 doubles its work
         flops /= 2
     return flops / (flops_a_pixel * math.prod(model_input.crop))
 
 
-def pixels_that_fit(budget: Budget, start: Start) -> float:
+def pixels_that_fit(budget: Budget, start: StartingModel) -> float:
     """Estimate the pixels of the largest batch on this GPU. Training splits a batch that does not fit."""
     bytes_a_pixel = _HEAD_BYTES + _BACKBONE_BYTES * start.parameters**0.5
     if budget.has_bfloat16:

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from mmmeta.tasks.task import Sighting
+from mmmeta.tasks.task_data import LabelledRegion
 
 _SIDE = 48
 _FILTERS = 128
+_AT_A_TIME = 256  # pictures, whose answers to the filters take 75 MB
 _FEWEST_EXAMPLES = 4  # of a class
 _MOST = 0.8
 _OPPOSITE = -0.4  # a cosine
@@ -28,16 +29,16 @@ HORIZONTAL = 1  # the axes of an H x W image
 VERTICAL = 0
 
 
-def changes_a_label(sightings: Sequence[Sighting], axes: tuple[int, ...]) -> bool:
+def changes_a_label(regions: Sequence[LabelledRegion], axes: tuple[int, ...]) -> bool:
     """Say whether some class, once flipped, is more like another class than like itself."""
-    labels = np.array([sighting.label for sighting in sightings])
+    labels = np.array([region.label for region in regions])
     classes = [label for label in np.unique(labels) if (labels == label).sum() >= _FEWEST_EXAMPLES]
     if len(classes) < 2:
         return False
-    colours = np.array([sighting.colour for sighting in sightings])
-    pictures = [sighting.pixels for sighting in sightings]
-    places = [sighting.place for sighting in sightings]
-    for describe, items in ((_looks, pictures), (_places, places)):
+    colours = np.array([region.colour for region in regions])
+    pictures = [region.pixels for region in regions]
+    locations = [region.location for region in regions]
+    for describe, items in ((_looks, pictures), (_locations, locations)):
         changes = _changes(describe(items), describe([np.flip(item, axes) for item in items]))
         pointing = [labels == label for label in classes if _points_one_way(changes[labels == label])]
         for first, second in combinations(pointing, 2):
@@ -47,7 +48,7 @@ def changes_a_label(sightings: Sequence[Sighting], axes: tuple[int, ...]) -> boo
 
 
 def has_a_top(images: Sequence[np.ndarray]) -> bool:
-    """Without evidence that they have none, images have a top and a bottom."""
+    """Say whether the images have a top and a bottom, as they do without evidence to the contrary."""
     if len(images) < _FEWEST_EXAMPLES or _layout_contrast(images) > _A_SCENE:
         return True
     changes = _changes(_looks(images), _looks([np.flip(image, VERTICAL) for image in images]))
@@ -67,20 +68,20 @@ def _changes(upright: np.ndarray, flipped: np.ndarray) -> np.ndarray:
 
 
 def _are_opposite(first: np.ndarray, second: np.ndarray) -> bool:
-    """Mirror-image classes point opposite ways, whereas light from one side gives all classes the same."""
+    """Say whether two classes point opposite ways. Light from one side gives all classes the same way."""
     directions = [examples.mean(0) for examples in (first, second)]
     cosine = directions[0] @ directions[1] / np.prod(np.linalg.norm(directions, axis=1))
     return bool(cosine < _OPPOSITE)
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Two classes that their colours tell apart stay apart, however they are flipped."""
+    """Say whether two classes have like colours. Those that do not stay apart, however they are flipped."""
     spread = np.sqrt((first.var(0) + second.var(0)) / 2)
     return bool((np.abs(first.mean(0) - second.mean(0)) < 1.5 * spread + 4).all())
 
 
 def _points_one_way(changes: np.ndarray) -> bool:
-    """Most examples must agree with the others, and by more than random signs would."""
+    """Say whether most examples agree on a direction, and by more than random signs would."""
     products = changes @ changes.T
     np.fill_diagonal(products, 0)
     deviations = products.sum() / (np.sqrt(2 * np.square(products).sum()) + 1e-9)
@@ -89,6 +90,9 @@ def _points_one_way(changes: np.ndarray) -> bool:
 
 def _looks(pictures: Sequence[np.ndarray]) -> np.ndarray:
     """Return how strongly random filters answer, anywhere in each picture and in each of its quarters."""
+    if len(pictures) > _AT_A_TIME:
+        starts = range(0, len(pictures), _AT_A_TIME)
+        return np.concatenate([_looks(pictures[start : start + _AT_A_TIME]) for start in starts])
     squares = [
         cv2.resize(np.ascontiguousarray(item), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         for item in pictures
@@ -107,11 +111,11 @@ def _looks(pictures: Sequence[np.ndarray]) -> np.ndarray:
     return torch.cat([item.flatten(1) for item in features], 1).numpy()
 
 
-def _places(places: Sequence[np.ndarray]) -> np.ndarray:
+def _locations(locations: Sequence[np.ndarray]) -> np.ndarray:
     return np.array(
         [
-            cv2.resize(place.astype(np.float32), (4, 4), interpolation=cv2.INTER_AREA).ravel()
-            for place in places
+            cv2.resize(location.astype(np.float32), (4, 4), interpolation=cv2.INTER_AREA).ravel()
+            for location in locations
         ]
     )
 

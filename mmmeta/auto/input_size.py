@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmmeta.auto.rules import Rules, Start
+from mmmeta.auto.rules import Rules, StartingModel
 from mmmeta.auto.statistics import DataStatistics, ObjectSizes
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.arch import STRIDES
@@ -19,7 +19,7 @@ _UNKNOWN_OBJECTS = ObjectSizes(0.1, 0.1, 0.1, 0.1, 0.1)
 
 # Images of large objects shrink no further than this.
 _LEAST_SIZE = 256
-_LEAST_SIZE_IN_A_HURRY = {"scratch": 128, "pretrained": 192}
+_LEAST_SIZE_ON_A_SHORT_BUDGET = {"scratch": 128, "pretrained": 192}
 
 _LEAST_WINDOW = 256
 _WINDOW_AROUND_AN_OBJECT = 1.3  # times the side of a large one
@@ -34,13 +34,19 @@ class Input(NamedTuple):
 
 
 def choose_input(
-    data: DataStatistics, rules: Rules, start: Start, flags: Flags, on_gpu: bool, hurried: bool, mosaic: bool
+    data: DataStatistics,
+    rules: Rules,
+    start: StartingModel,
+    flags: Flags,
+    on_gpu: bool,
+    short_budget: bool,
+    mosaic: bool,
 ) -> Input:
-    """A `hurried` run gets smaller samples, and so more of them."""
+    """Choose the model's input. A short budget gets smaller crops, and so sees more images."""
     max_size = rules.max_size_on_gpu if on_gpu else rules.max_size
     if rules.follow_objects:
-        return _for_objects(data, rules, start, flags, max_size, hurried, mosaic)
-    if hurried and not start.can_freeze:
+        return _for_objects(data, rules, start, flags, max_size, short_budget, mosaic)
+    if short_budget and not start.can_freeze:
         max_size = min(max_size, rules.max_size_in_a_hurry or max_size)
     side = data.side
     if start.can_freeze and rules.pretrained_size:
@@ -64,7 +70,7 @@ def _for_images(data: DataStatistics, side: float, max_size: int, crop_share: fl
 
 
 def _for_whole_images(data: DataStatistics, side: float, max_size: int, flags: Flags) -> Input:
-    """Ordinary photos become squares. A strip keeps its proportions, with no more pixels."""
+    """Return a square for ordinary photos. A strip keeps its proportions, with no more pixels."""
     elongation = min(max(data.shape) / min(data.shape), _MOST_ELONGATION)
     if elongation < _STRIP:
         elongation = 1
@@ -76,11 +82,17 @@ def _for_whole_images(data: DataStatistics, side: float, max_size: int, flags: F
 
 
 def _for_objects(
-    data: DataStatistics, rules: Rules, start: Start, flags: Flags, max_size: int, hurried: bool, mosaic: bool
+    data: DataStatistics,
+    rules: Rules,
+    start: StartingModel,
+    flags: Flags,
+    max_size: int,
+    short_budget: bool,
+    mosaic: bool,
 ) -> Input:
     objects = data.objects or _UNKNOWN_OBJECTS
-    # A whole image's cost grows with its size, so a hurried run does not spend it on the smallest objects.
-    small_share = objects.quartile if hurried and not mosaic else objects.small
+    # A whole image's cost grows with its size, so a short budget is not spent on the smallest objects.
+    small_share = objects.quartile if short_budget and not mosaic else objects.small
     small = small_share * data.side  # in the image's own pixels
     large = objects.large * data.side
     small_at_max_size = objects.small * max_size
@@ -99,7 +111,7 @@ def _for_objects(
             f"{small_at_max_size:.1f} pixels"
         )
     else:
-        size = _size_for_objects(data.side, small, rules, start, max_size, hurried)
+        size = _size_for_objects(data.side, small, rules, start, max_size, short_budget)
 
     scale = size / (tile or data.side)
     finest = 4 if small * scale < _FINE_OBJECT_SIDE else 8
@@ -111,7 +123,7 @@ def _for_objects(
     )
     width, height = (_multiple_of_32(share * size) for share in ((1.0, 1.0) if tile else data.shape))
     window = _multiple_of_32(max(_LEAST_WINDOW, _WINDOW_AROUND_AN_OBJECT * large * scale))
-    if hurried and mosaic and window < max(width, height):
+    if short_budget and mosaic and window < max(width, height):
         width, height = min(width, window), min(height, window)
         reasons.append(
             f"Chosen    training windows of {width} x {height} pixels, to leave time for more steps"
@@ -120,13 +132,13 @@ def _for_objects(
 
 
 def _size_for_objects(
-    side: float, small: float, rules: Rules, start: Start, max_size: int, hurried: bool
+    side: float, small: float, rules: Rules, start: StartingModel, max_size: int, short_budget: bool
 ) -> int:
-    """`side` and `small` are the usual image's and its small objects', in its own pixels."""
+    """Return an input size from the usual image's `side` and its `small` objects' side, in its own pixels."""
     least_size = _LEAST_SIZE
-    if hurried:
-        least_size = _LEAST_SIZE_IN_A_HURRY["pretrained" if start.can_freeze else "scratch"]
-    if hurried and rules.max_size_in_a_hurry:
+    if short_budget:
+        least_size = _LEAST_SIZE_ON_A_SHORT_BUDGET["pretrained" if start.can_freeze else "scratch"]
+    if short_budget and rules.max_size_in_a_hurry:
         visible_size = side * _FINE_OBJECT_SIDE / small
         max_size = min(max_size, max(rules.max_size_in_a_hurry, round(visible_size) + 16))
     wanted_size = side * min(_WANTED_OBJECT_SIDE / small, _MAX_ENLARGEMENT)

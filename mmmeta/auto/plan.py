@@ -7,11 +7,11 @@ from statistics import median
 from mmmeta.auto.budget import Budget
 from mmmeta.auto.effort import MODEL_SIZES, Effort, choose_effort, choose_small_backbone, pixels_that_fit
 from mmmeta.auto.input_size import Input, choose_input
-from mmmeta.auto.rules import Rules, Start
+from mmmeta.auto.rules import Rules, StartingModel
 from mmmeta.auto.statistics import DataStatistics, Flips
-from mmmeta.errors import UserError
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.variants import SMALL_ARCHS
+from mmmeta.utils.errors import UserError
 
 _USUAL_HEAD_WIDTH = 64
 _LARGEST_IN_A_MOSAIC = 0.5  # a large object's side, of its image's; a quarter would cut larger ones up
@@ -52,19 +52,19 @@ class Plan:
 
 
 def choose_plan(
-    data: DataStatistics, budget: Budget, rules: Rules, start: Start, flags: Flags
+    data: DataStatistics, budget: Budget, rules: Rules, start: StartingModel, flags: Flags
 ) -> tuple[Plan, list[str]]:
     """Return the plan, and a line that explains each choice. What `flags` state is not chosen."""
     most_pixels = pixels_that_fit(budget, start)
     rules = _within_memory(rules, most_pixels)
 
-    def input_for(hurried: bool) -> Input:
+    def input_for(short_budget: bool) -> Input:
         return choose_input(
-            data, rules, start, flags, budget.on_gpu, hurried, _takes_mosaics(data, rules, flags)
+            data, rules, start, flags, budget.on_gpu, short_budget, _takes_mosaics(data, rules, flags)
         )
 
-    effort = choose_effort(budget, start, input_for(hurried=True)) if rules.follow_budget else None
-    model_input = input_for(hurried=bool(effort and effort.hurried))
+    effort = choose_effort(budget, start, input_for(short_budget=True)) if rules.follow_budget else None
+    model_input = input_for(short_budget=bool(effort and effort.short_budget))
     reasons = list(model_input.reasons)
     batch_size = flags.batch_size or rules.batch_size
     if not batch_size:
@@ -85,7 +85,7 @@ def choose_plan(
 
     freezing = effort if start.can_freeze else None
     reuse = _reuse(freezing, budget, rules, reasons)
-    iters, held_iters = _with_hold(_length(data, rules, start, total_batch_size), freezing, reuse)
+    iters, held_iters = _with_frozen_start(_length(data, rules, start, total_batch_size), freezing, reuse)
     if not (budget.minutes or budget.iters or budget.epochs):
         reasons.append(f"Chosen    {iters:,} iterations. --minutes or --iters sets another length")
     if rules.augments:
@@ -128,29 +128,29 @@ def _reuse(freezing: Effort | None, budget: Budget, rules: Rules, reasons: list[
     """Reuse saves a CPU's time. In a given number of iterations or epochs, new batches teach more."""
     if freezing is None:
         return 1
-    reuse = rules.reuse if freezing.hurried and not (budget.iters or budget.epochs) else 1
+    reuse = rules.reuse if freezing.short_budget and not (budget.iters or budget.epochs) else 1
     line = f"Chosen    that the pretrained backbone {freezing.in_words}"
     reasons.append(line if reuse == 1 else f"{line}; while it stands still, its features serve {reuse} steps")
     return reuse
 
 
-def _with_hold(iters: int, freezing: Effort | None, reuse: int) -> tuple[int, int | None]:
-    """Return the length with the steps that reuse a batch, and those of the hold. None stands for all."""
+def _with_frozen_start(iters: int, freezing: Effort | None, reuse: int) -> tuple[int, int | None]:
+    """Return the length with the steps that reuse a batch, and the frozen ones. None stands for all."""
     if freezing is None:
         return iters, 0
-    held_batches = round(freezing.hold * iters)
-    return iters + held_batches * (reuse - 1), held_batches * reuse if freezing.hold < 1 else None
+    frozen_batches = round(freezing.frozen_share * iters)
+    return iters + frozen_batches * (reuse - 1), frozen_batches * reuse if freezing.frozen_share < 1 else None
 
 
 def _pool(epoch_length: float, batch_pixels: int, strides: tuple[int, ...], channels: list[int]) -> int:
-    """An epoch's batches hold every image. With more, a short run would dwell on its first ones."""
+    """Return how many batches to keep: an epoch's at most, or a short run would dwell on its first ones."""
     values_a_pixel = sum(width / stride**2 for width, stride in zip(channels, strides, strict=True))
     batch_bytes = batch_pixels * (3 + 2 * values_a_pixel)  # 8-bit colours and 16-bit features
     return max(1, int(min(max(epoch_length, _SMALLEST_POOL), _POOL_BYTES / batch_bytes)))
 
 
 def _within_memory(rules: Rules, most_pixels: float) -> Rules:
-    """The batch gives way first. The size does only where the least batch would not fit."""
+    """Return rules that fit the memory. The batch gives way first, and only then the size."""
     fitting_side = math.sqrt(most_pixels / min(_GPU_BATCH_SIZES)) / rules.crop_share
     if fitting_side >= rules.max_size_on_gpu:
         return rules
@@ -200,7 +200,12 @@ def _takes_mosaics(data: DataStatistics, rules: Rules, flags: Flags) -> bool:
 
 
 def _augmentation(
-    data: DataStatistics, rules: Rules, start: Start, flags: Flags, model_input: Input, reasons: list[str]
+    data: DataStatistics,
+    rules: Rules,
+    start: StartingModel,
+    flags: Flags,
+    model_input: Input,
+    reasons: list[str],
 ) -> tuple[str, ...]:
     if "mosaic" in flags.augment and not rules.follow_objects:
         raise UserError("--augment mosaic is for detection and instance segmentation.")
@@ -228,7 +233,7 @@ def _own_flip(data: DataStatistics, reasons: list[str]) -> tuple[str, ...]:
     return ("flip",)
 
 
-def _safe_augmentation(flips: Flips, start: Start) -> tuple[tuple[str, ...], str]:
+def _safe_augmentation(flips: Flips, start: StartingModel) -> tuple[tuple[str, ...], str]:
     if flips.has_left_and_right:
         return ("scale",), "and no flips, since mirroring makes one class look like another"
     if flips.has_up_and_down:
@@ -241,7 +246,7 @@ def _safe_augmentation(flips: Flips, start: Start) -> tuple[tuple[str, ...], str
     return ("flip", "scale", "vflip"), why
 
 
-def _length(data: DataStatistics, rules: Rules, start: Start, total_batch_size: int) -> int:
+def _length(data: DataStatistics, rules: Rules, start: StartingModel, total_batch_size: int) -> int:
     """Return the usual length. A flag's length then stretches the schedule, as it does any config's."""
     length = rules.length
     if start.pretrained and rules.pretrained_length:
@@ -251,7 +256,7 @@ def _length(data: DataStatistics, rules: Rules, start: Start, total_batch_size: 
 
 
 def _class_weights(counts: tuple[int, ...]) -> list[float] | None:
-    """A class weighs the root of how much rarer it is than the usual one, from 1/4 to 4."""
+    """Weigh each class by the root of how much rarer it is than the usual one, from 1/4 to 4."""
     if not any(counts):
         return None
     usual = median(count for count in counts if count)
@@ -261,7 +266,7 @@ def _class_weights(counts: tuple[int, ...]) -> list[float] | None:
 def _anchor_scales(
     data: DataStatistics, model_input: Input, strides: tuple[int, int] | None
 ) -> list[float] | None:
-    """The two smallest anchors bracket the smallest objects, and the largest anchors span the largest."""
+    """Return scales whose two smallest bracket the smallest objects, and whose largest span the largest."""
     if strides is None or data.objects is None:
         return None
     longer_side = model_input.size

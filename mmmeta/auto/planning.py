@@ -7,17 +7,17 @@ from mmengine.config import Config
 
 from mmmeta.auto.budget import budget_here
 from mmmeta.auto.plan import Plan, choose_plan
-from mmmeta.auto.rules import Rules, Start
+from mmmeta.auto.rules import Rules, StartingModel
 from mmmeta.auto.statistics import DataStatistics, measure
-from mmmeta.config.data_paths import split_of
-from mmmeta.config.reading import drop_planning, read_file
-from mmmeta.datasets.description import Description
-from mmmeta.datasets.images import find_images
-from mmmeta.errors import UserError
+from mmmeta.config.data.data_paths import split_of
+from mmmeta.config.files.reading import drop_planning, read_file
+from mmmeta.datasets.images.image_files import find_images
+from mmmeta.datasets.info import DatasetInfo
 from mmmeta.flags import Flags
-from mmmeta.log import note
-from mmmeta.nodes import datasets
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import datasets
 
 _MANY_IMAGES = 1_000_000  # stands for a data set that only its framework can read
 
@@ -30,14 +30,14 @@ def rules_in(file: Path) -> Rules:
 
 
 def read_with_plan(
-    file: Path, cfg: Config, description: Description, start: Start, flags: Flags
+    file: Path, cfg: Config, info: DatasetInfo, start: StartingModel, flags: Flags
 ) -> tuple[Config, Plan]:
     """Choose a plan for the data of `cfg`, say why, and return the recipe that `file` then gives."""
     rules = rules_in(file)
-    if description.summaries:
-        statistics = measure(description, task_of(cfg), checks_flips=not flags.augment)
+    if info.summaries:
+        statistics = measure(info, task_of(cfg), checks_flips=not flags.augment)
     else:
-        statistics = DataStatistics(_count_images(cfg), num_classes=len(description.classes))
+        statistics = DataStatistics(_count_images(cfg), num_classes=len(info.classes))
     plan, reasons = choose_plan(statistics, budget_here(flags), rules, start, flags)
     recipe = read_file(file, asdict(plan))
     if recipe.plan != asdict(plan):
@@ -52,7 +52,7 @@ def read_with_plan(
 
 
 def let_blocks_start(backbone: Config) -> None:
-    """From scratch, PoolFormer's LayerScale of 1e-5 would keep its blocks idle for most of a short run."""
+    """Raise PoolFormer's LayerScale, which at 1e-5 keeps new blocks idle for most of a short run."""
     if backbone.get("type") == "mmmeta.PoolFormer":
         backbone.setdefault("layer_scale", 0.1)
 

@@ -6,21 +6,21 @@ from pathlib import Path
 from mmengine.config import Config, ConfigDict
 
 from mmmeta.auto.planning import let_blocks_start, read_with_plan
-from mmmeta.auto.rules import Start
+from mmmeta.auto.rules import StartingModel
 from mmmeta.config import schedule, tiling
-from mmmeta.datasets.description import Description
-from mmmeta.errors import UserError
+from mmmeta.datasets.info import DatasetInfo
 from mmmeta.flags import Flags
-from mmmeta.nodes import type_of, walk
-from mmmeta.shipped import shipped_folder
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import type_of, walk
+from mmmeta.utils.shipped import shipped_folder
 from mmmeta.weights.loading import read_weights
 
 _SLIM_WIDTH = 64  # of the neck in those files
 _WIDTH_KEYS = ("in_channels", "feat_channels", "out_channels", "conv_out_channels", "channels")
 
 
-def file_for(cfg: Config) -> Path:
+def _file_for(cfg: Config) -> Path:
     """Return the file that suits the config's model, or refuse."""
     neck = cfg.model.get("neck")
     decode_head = cfg.model.get("decode_head")
@@ -39,13 +39,15 @@ def file_for(cfg: Config) -> Path:
     return shipped_folder() / "_base_" / "quick" / f"{name}.py"
 
 
-def set_quick(cfg: Config, description: Description, flags: Flags) -> None:
+def set_quick(cfg: Config, info: DatasetInfo, flags: Flags) -> None:
+    file = _file_for(cfg)
+    cfg.train_cfg.pop("devices", None)
     start = _describe_start(cfg)
     tiles = tiling.tiling_of(cfg)
     flags = replace(flags, tile=flags.tile or (tiles.tile if tiles else None))
-    changes, plan = read_with_plan(file_for(cfg), cfg, description, start, flags)
+    changes, plan = read_with_plan(file, cfg, info, start, flags)
 
-    task_of(cfg).set_size(cfg, plan.size)
+    task_of(cfg).config.set_size(cfg, plan.size)
     schedule.set_iters(cfg, plan.iters)
     if plan.new_heads:
         _set_head_widths(cfg.model, changes.model.neck.out_channels)
@@ -67,14 +69,14 @@ def set_quick(cfg: Config, description: Description, flags: Flags) -> None:
         tiling.set_training_tiles(cfg, plan.tile, plan.size)
 
 
-def _describe_start(cfg: Config) -> Start:
-    """A whole model in `load_from` keeps its own widths and anchors, unless it is a slim one too."""
+def _describe_start(cfg: Config) -> StartingModel:
+    """Describe the starting model. One in `load_from` keeps its widths and anchors, unless it is slim too."""
     lateral = None
     if cfg.get("load_from"):
         lateral = read_weights(cfg.load_from).get("neck.lateral_convs.0.conv.weight")
     if lateral is None:
-        return Start(pretrained=bool(cfg.model.backbone.get("init_cfg")))
-    return Start(pretrained=True, new_heads=len(lateral) == _SLIM_WIDTH)
+        return StartingModel(pretrained=bool(cfg.model.backbone.get("init_cfg")))
+    return StartingModel(pretrained=True, new_heads=len(lateral) == _SLIM_WIDTH)
 
 
 def _set_head_widths(model: ConfigDict, width: int) -> None:

@@ -29,7 +29,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Start:
+class StartingModel:
     """The model that the config and --weights ask for."""
 
     strides: tuple[int, ...] = STRIDES  # of the backbone's stages

@@ -6,14 +6,14 @@ from typing import Any
 
 from mmmeta.benchmark import backbones, whole_models
 from mmmeta.benchmark.comparison import Settings
-from mmmeta.engine.compiling import require_compiler
-from mmmeta.errors import UserError
+from mmmeta.engine.machine.compiling import require_compiler
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.variants import BACKBONES
+from mmmeta.utils.errors import UserError
 
 
 def choose(model: str, flags: Flags, settings: Settings, counts: bool, scaling: bool) -> Iterator[Any]:
-    """`model` is a backbone's name or a config. Each comparison is made as it is asked for."""
+    """Return the comparisons for a backbone's name or a config. Each is made as it is asked for."""
     if counts and (flags.compile or scaling):
         raise UserError("--counts measures no time, so it takes neither --compile nor --scaling.")
     if flags.compile:

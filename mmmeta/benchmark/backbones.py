@@ -14,8 +14,8 @@ from mmmeta.benchmark.comparison import OURS, PLAIN, Comparison, Settings, compa
 from mmmeta.benchmark.counts import Counted, CountRow, traffic
 from mmmeta.benchmark.engines import Run, in_engines
 from mmmeta.benchmark.measure import saved_bytes
-from mmmeta.log import note
 from mmmeta.models.backbones.variants import BACKBONES
+from mmmeta.utils.log import note
 
 Shape = tuple[int, int, int]  # batch, height, width
 
@@ -70,7 +70,7 @@ def _title(shape: Shape, training: bool) -> str:
 
 
 def scaling(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Comparison]:
-    """The same work on ever wider images."""
+    """Compare the same work on ever wider images."""
     models = _ours(name, settings)
     side = size or 512
     for training in (False, True):

@@ -69,7 +69,7 @@ def compare(
     settings: Settings,
     outside_torch: Mapping[str, Work] | None = None,
 ) -> Comparison:
-    """The first of `works` is the baseline. The limit is their MACs at the rate of one large product."""
+    """Time `works` against the first of them. The limit is their MACs at the rate of one large product."""
     side = 2048 if settings.device.type == "cpu" else 8192
     a, b = torch.randn(2, side, side, device=settings.device, dtype=settings.dtype)
     product = products_as_convolutions()(lambda: linear(a, b))

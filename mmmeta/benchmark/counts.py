@@ -79,7 +79,7 @@ def _selects_by_mask(name: str, args: Any) -> bool:
 
 @contextmanager
 def from_shapes(launched: Callable[[Any, tuple[Any, ...], dict[str, Any]], None]) -> Iterator[None]:
-    """Tensors made in here hold no values, and take a GPU's route. Triton's launches go to `launched`."""
+    """Make tensors that hold no values and take a GPU's route. Triton's launches go to `launched`."""
 
     def run(kernel: Any, *arguments: Any, **options: Any) -> None:
         launched(kernel, arguments, options)

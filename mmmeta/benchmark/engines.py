@@ -19,7 +19,7 @@ Run = Callable[[np.ndarray], Any]
 
 
 def in_engines(models: Mapping[str, nn.Module]) -> dict[str, Run]:
-    """Each runs in float32, at any size and with torch's number of threads."""
+    """Return the models in other engines, in float32, at any size and with torch's number of threads."""
     engines = {title: start for title, (package, start) in _ENGINES.items() if find_spec(package)}
     if not engines or not find_spec("onnx"):
         return {}
@@ -46,7 +46,7 @@ def _onnx_runtime(graph: bytes) -> Run:
 
 @cache
 def _openvino_core() -> Any:
-    """It must last: unloading it frees the stack that it gave to signals, and the next signal crashes."""
+    """Return one lasting core. Unloading it frees the stack that it gave to signals, which then crash."""
     # Importing its converter, which is not needed here, sends a report of its use to Intel.
     is_blocked = sys.modules.setdefault(_CONVERTER, None) is None  # type: ignore[arg-type]
     try:

@@ -13,10 +13,10 @@ from torch import Tensor
 from mmmeta.benchmark.comparison import Settings
 from mmmeta.benchmark.measure import now
 from mmmeta.benchmark.whole_models import Contestant, open_model
-from mmmeta.engine.memory import release_memory
+from mmmeta.engine.machine.memory import release_memory
 from mmmeta.flags import Flags
-from mmmeta.nodes import walk
 from mmmeta.ops.devices import has_fast_bfloat16
+from mmmeta.utils.nodes import walk
 
 CONFIGS = {
     "RetinaNet": "retinanet_poolformer_s12",
@@ -61,7 +61,7 @@ class _Steps:
 
 
 def trials() -> Iterator[Trial]:
-    """The plain path runs in float32, and each precision of ours is held against that."""
+    """Yield a trial of each of our precisions against the plain path in float32."""
     device = torch.device(get_device())
     if device.type not in _SIZES:  # any other device runs only the plain path
         return
@@ -88,7 +88,7 @@ def trials() -> Iterator[Trial]:
 
 
 def _without_chance(cfg: Config, device: torch.device) -> Config:
-    """The two paths draw other random numbers, so nothing is dropped and every candidate is sampled."""
+    """Return a config that drops nothing and samples every candidate: the two paths draw other numbers."""
     cfg.model.backbone.drop_path_rate = 0.0
     for node in walk(cfg.model):
         if "dropout_ratio" in node:

@@ -16,28 +16,29 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS, TRANSFORMS, DefaultScope
 from mmengine.runner import Runner
 
-from mmmeta.auto.recipe import set_recipe
 from mmmeta.benchmark.comparison import OURS, PLAIN, Comparison, Settings, compare
 from mmmeta.benchmark.counts import Counted, CountRow, outside_the_backbone
 from mmmeta.benchmark.generated import generated_batch
 from mmmeta.benchmark.measure import now
-from mmmeta.config.data_fit import describe_data, fit_to_data
-from mmmeta.config.flags import set_sources
-from mmmeta.config.reading import find_config, has_our_backbone, read_config
-from mmmeta.datasets.description import Description
-from mmmeta.engine.compiling import compile_backbone
-from mmmeta.engine.fast_types import with_fast_types
-from mmmeta.engine.machine import fit_to_machine
+from mmmeta.config import flag_effects
+from mmmeta.config.data.data_fit import fit_to_data
+from mmmeta.config.data.data_paths import set_data
+from mmmeta.config.data.data_reading import read_data
+from mmmeta.config.files.reading import drop_planning, find_config, has_our_backbone, read_config
+from mmmeta.config.files.trained import Trained
+from mmmeta.engine.machine.compiling import compile_backbone
+from mmmeta.engine.machine.fast_types import with_fast_types
+from mmmeta.engine.machine.fitting import fit_to_machine
+from mmmeta.engine.machine.mixed_precision import mixed_precision
+from mmmeta.engine.machine.workers import batches_ahead
 from mmmeta.engine.optim.quick_steps import speed_up_steps
-from mmmeta.engine.precision import mixed_precision
 from mmmeta.engine.runner import fit_layout
-from mmmeta.engine.workers import batches_ahead
-from mmmeta.errors import UserError, suggestion
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.variants import BACKBONES
-from mmmeta.nodes import loaders, type_of, walk
-from mmmeta.shipped import shipped_configs
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError, suggestion
+from mmmeta.utils.nodes import loaders, type_of, walk
+from mmmeta.utils.shipped import shipped_configs
 
 _CLASSIFIED_ON_A_CPU = 8  # images; the recipes' 128 would take a quarter of an hour
 
@@ -104,7 +105,7 @@ class Contestant:
 def speed(
     cfg: Config, size: int | None, batch_size: int | None, real_data: bool, settings: Settings
 ) -> Iterator[Comparison]:
-    """With `real_data`, each step includes waiting for the config's own loader."""
+    """Compare inference and training. With `real_data`, each step includes waiting for the loader."""
     _fit(cfg, batch_size, real_data, settings)
     with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
         works = {PLAIN: Contestant(cfg, False, settings), OURS: Contestant(cfg, True, settings)}
@@ -139,9 +140,13 @@ def open_model(name: str, flags: Flags) -> Config:
         raise UserError(f"{name} is neither a backbone nor a config.{nearest} See `mmmeta list`.")
     cfg = read_config(find_config(name))
     cfg.launcher = "none"
-    set_sources(cfg, flags)
-    # A benchmark times the step of one device. With a length, the recipe does not ask for the data.
-    set_recipe(cfg, replace(flags, iters=1), Description)
+    set_data(cfg, flags, "train")
+    flag_effects.set_sources(cfg, flags)
+    flag_effects.set_size(cfg, flags)
+    cfg.train_dataloader.batch_size = flags.batch_size or cfg.train_dataloader.batch_size
+    flag_effects.set_hooks_and_limits(cfg, flags, "train")
+    flag_effects.make_runnable(cfg)
+    drop_planning(cfg)
     return cfg
 
 
@@ -149,8 +154,8 @@ def _fit(cfg: Config, batch_size: int | None, real_data: bool, settings: Setting
     if not has_our_backbone(cfg):
         raise UserError("this config has none of mmmeta's backbones, so there is nothing to compare.")
     if real_data:
-        fit_to_data(cfg, describe_data(cfg, ("train", "val")))
-    if task_of(cfg).fill is None:  # other tasks are evaluated one image at a time
+        fit_to_data(cfg, read_data(cfg, ("train", "val"), Flags(), Trained()))
+    if task_of(cfg).config.fill is None:  # other tasks are evaluated one image at a time
         for loader in loaders(cfg).values():
             loader.batch_size = batch_size or (loader.batch_size if settings.on_gpu else _CLASSIFIED_ON_A_CPU)
 

@@ -28,7 +28,7 @@ from mmmeta.cli import (
 from mmmeta.cli.arguments import add_flags
 from mmmeta.cli.failures import explain, report_fault
 from mmmeta.cli.process import tune_process
-from mmmeta.errors import Stopped, UserError
+from mmmeta.utils.errors import Stopped, UserError
 from mmmeta.version import __version__
 
 COMMANDS = {

@@ -10,9 +10,9 @@ from typing import Any
 from rich.console import Console
 
 from mmmeta.cli.arguments import flags_from
-from mmmeta.console import new_console, table
-from mmmeta.errors import UserError
 from mmmeta.flags import whole_number
+from mmmeta.utils.console import new_console, table
+from mmmeta.utils.errors import UserError
 
 # Title -> a row's field, and its format.
 _COLUMNS = {
@@ -55,8 +55,8 @@ def run(args: Namespace) -> None:
     from mmmeta.benchmark import choose
     from mmmeta.benchmark.comparison import Settings
     from mmmeta.engine.framework_output import capture_framework_output
-    from mmmeta.engine.machine import describe_device
-    from mmmeta.saving import NamedFile
+    from mmmeta.engine.machine.fitting import describe_device
+    from mmmeta.utils.saving import NamedFile
 
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         raise UserError(f"--json {args.json} must name a file in a folder that exists.")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmmeta.console import new_console, say, table
-from mmmeta.errors import UserError
+from mmmeta.utils.console import new_console, say, table
+from mmmeta.utils.errors import UserError
 
 if TYPE_CHECKING:
     from mmmeta.experiments.tables import Row
@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from mmmeta.experiments import sweeping, tables
-    from mmmeta.saving import NamedFile
+    from mmmeta.utils.saving import NamedFile
 
     forms = [(args.csv, tables.as_csv), (args.latex, tables.as_latex)]
     files = [(NamedFile(path, overwrite=args.overwrite), form) for path, form in forms if path]
@@ -96,7 +96,7 @@ def _differing(settings: Sequence[dict[str, str]]) -> list[list[str]]:
 
 
 def _rows_by_setting(runs: Sequence[_Run]) -> list["Row"]:
-    """Runs that differ only in their seed share a row."""
+    """Return a row for each setting. Runs that differ only in their seed share one."""
     from mmmeta.experiments.tables import Row, cost_of
 
     groups: dict[str, list[_Run]] = {}
@@ -122,10 +122,10 @@ def _rows(columns: Sequence[dict[str, str]]) -> list[list[str]]:
 def _read(folder: Path) -> _Run:
     import json
 
-    from mmmeta.config import stored
+    from mmmeta.config.files import stored
+    from mmmeta.config.files.reading import read_config
     from mmmeta.config.initial_weights import start_in_words
-    from mmmeta.config.reading import read_config
-    from mmmeta.engine.resume import settings_of
+    from mmmeta.engine.checkpoints.resume import settings_of
 
     history = stored.history_in(folder)
     config = folder / stored.CONFIG

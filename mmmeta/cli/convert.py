@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmmeta.console import say
-from mmmeta.errors import UserError
+from mmmeta.utils.console import say
+from mmmeta.utils.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from safetensors.torch import save
 
-    from mmmeta.config.allowlist import without_loading
+    from mmmeta.config.checks.allowlist import without_loading
     from mmmeta.models.backbones.identify import names_that_fit
-    from mmmeta.saving import NamedFile
+    from mmmeta.utils.saving import NamedFile
     from mmmeta.weights.described import ORIGIN_KEY, to_text
     from mmmeta.weights.files import read_checkpoint
     from mmmeta.weights.keys import STEM, backbone_part

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 
 from rich.console import Console
 
-from mmmeta.console import new_console, table
-from mmmeta.errors import UserError
+from mmmeta.utils.console import new_console, table
+from mmmeta.utils.errors import UserError
 from mmmeta.version import __version__
 
 _INSTALLING = (
@@ -17,7 +17,7 @@ _INSTALLING = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """This command takes none."""
+    """Add nothing, since this command takes no arguments."""
 
 
 def run(args: Namespace) -> None:
@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
 
 def _check_parts(console: Console) -> list[str]:
     """Return the names of those that failed."""
-    from mmmeta.engine.environment_checks import CHECKS
+    from mmmeta.engine.machine.environment_checks import CHECKS
     from mmmeta.weights.sources import cache_folder
 
     rows = [("mmmeta", __version__), ("python", platform.python_version())]

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmmeta.cli.arguments import add_run_arguments, flags_from
-from mmmeta.console import new_console, say, speaker, table
-from mmmeta.errors import UserError
 from mmmeta.flags import number
+from mmmeta.utils.console import new_console, say, speaker, table
+from mmmeta.utils.errors import UserError
 
 _ONNX_ONLY = ("backbone_only", "dynamic_batch", "half", "int8", "symmetric")
 

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.error import URLError
 
-from mmmeta.errors import LOST_PEER, OUT_OF_GPU_MEMORY, UserError
+from mmmeta.utils.errors import LOST_PEER, OUT_OF_GPU_MEMORY, UserError
 from mmmeta.version import __version__
 
 # The words of torch's allocators and loaders, and of OpenCV.

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmmeta.cli.arguments import flags_from
-from mmmeta.console import new_console, say, table
-from mmmeta.errors import UserError
 from mmmeta.flags import LARGEST_SIZE, Flags, whole_number
+from mmmeta.utils.console import new_console, say, table
+from mmmeta.utils.errors import UserError
 
 if TYPE_CHECKING:
     from mmmeta.experiments.counting import Count
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmmeta.saving import NamedFile
+    from mmmeta.utils.saving import NamedFile
 
     out = NamedFile(args.json, [Path(args.model)], args.overwrite) if args.json else None
     count = _count(args.model, flags_from(args))
@@ -50,8 +50,8 @@ def run(args: Namespace) -> None:
 
 
 def _count(name: str, flags: Flags) -> "Count":
+    from mmmeta.config.files.reading import find_config, is_planned, read_config, require_framework
     from mmmeta.config.options import merge_options
-    from mmmeta.config.reading import find_config, is_planned, read_config, require_framework
     from mmmeta.config.swap import set_backbone
     from mmmeta.engine.framework_output import capture_framework_output
     from mmmeta.experiments.counting import count_backbone, count_config

@@ -1,7 +1,6 @@
 """Check a data set, and show its splits, classes, counts, problems and a sheet of labelled images."""
 
 import json
-import math
 import os
 import warnings
 from argparse import ArgumentParser, Namespace
@@ -11,13 +10,13 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from mmmeta.console import new_console, say, speaker, table
-from mmmeta.errors import SetupWarning, UserError, first_few
 from mmmeta.flags import LARGEST_SIZE, whole_number
+from mmmeta.utils.console import new_console, say, speaker, table
+from mmmeta.utils.errors import SetupWarning, UserError, first_few
 
 if TYPE_CHECKING:
-    from mmmeta.datasets.description import Description
-    from mmmeta.saving import NamedFile
+    from mmmeta.datasets.info import DatasetInfo
+    from mmmeta.utils.saving import NamedFile
 
 _PICTURES_A_SPLIT = 6
 _USUAL_MAX_SIZE = 512
@@ -38,110 +37,113 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmmeta.datasets.once import reading_once
+    from mmmeta.datasets.cache import caching
 
-    with reading_once():
+    with caching():
         _inspect(args)
 
 
 def _inspect(args: Namespace) -> None:
     from mmmeta.datasets import formats
-    from mmmeta.datasets.accounting import unused_note
-    from mmmeta.datasets.class_lists import names_from
-    from mmmeta.datasets.decoding import Decoding, range_note, range_of
-    from mmmeta.datasets.object_sizes import shrinking_note
-    from mmmeta.drawing import sheet
+    from mmmeta.datasets.checks.accounting import account_for_images
+    from mmmeta.datasets.checks.object_sizes import shrinking_note
+    from mmmeta.datasets.formats.class_lists import names_from
+    from mmmeta.datasets.images.decoding import Decoding
+    from mmmeta.datasets.info import Request
     from mmmeta.engine.framework_output import capture_framework_output
     from mmmeta.tasks import task_reading
-    from mmmeta.tasks.task import Request
+    from mmmeta.utils.drawing import sheet
 
-    place = args.data.expanduser()
-    if not place.exists():
-        raise UserError(f"{place} is not a folder, a data.yaml or a COCO file.")
-    fits = formats.find_all(place, args.format)
+    path = args.data.expanduser()
+    if not path.exists():
+        raise UserError(f"{path} is not a folder, a data.yaml or a COCO file.")
+    fits = formats.find_all(path, args.format)
     if not fits:
-        raise UserError(formats.fits_none(place))
+        raise UserError(formats.fits_none(path))
     format_name, splits = fits[0]
     label_format = formats.FORMATS[format_name]
     task = task_reading(label_format.labels)
-    root = place if place.is_dir() else place.parent
+    root = path if path.is_dir() else path.parent
     sheet_file, json_file = _outputs(args, root, splits)
 
     console = new_console()
     with capture_framework_output(speaker()):
-        description = _describe(task, Request(root, splits, names_from(args.classes or ())))
-        if place.is_dir():
-            description.notes += unused_note(root, splits, label_format.labels)
-        _decode_every_image(description, console)
-        files_16_bit = description.survey.files_16_bit
-        description.decoding = Decoding(range=args.range or range_of(files_16_bit))
-        size = args.size or _usual_size(description)
-        description.notes += shrinking_note(description.summaries[0], size)
-        if description.decoding.range and files_16_bit:
-            description.notes.append(range_note(description.decoding.range))
+        decoding = Decoding(range=args.range)
+        info = _read(
+            task,
+            Request(root, splits, names=names_from(args.classes or ()), decoding=decoding, is_thorough=True),
+        )
+        if path.is_dir():
+            account_for_images(info, splits, label_format.labels, is_a_guess=not args.format)
+        info.remarks.faults += dict.fromkeys(info.remarks.questions)
+        _decode_every_image(info, console)
+        size = args.size or _usual_size(info)
+        info.remarks.notes += shrinking_note(info.summaries[0], size)
         for other_name, _ in fits[1:]:
             title = formats.FORMATS[other_name].title
-            description.notes.append(f"It also holds {title}, which a segmentor reads.")
-        shown = _pictures(task, description)
+            info.remarks.notes.append(f"It also holds {title}, which a segmentor reads.")
+        shown = _pictures(task, info)
 
-    say(f"{place}: {label_format.title}, {len(description.classes)} classes")
-    _show_tables(description, label_format.labels, size)
-    for line in description.all_notes():
+    say(f"{path}: {label_format.title}, {len(info.classes)} classes")
+    _show_tables(info, label_format.labels, size)
+    for line in _notes_on(info):
         say(line)
-    if not description.all_notes() and not description.faults:
+    if not _notes_on(info) and not info.remarks.faults:
         say("No problems found.")
     if json_file:
-        json_file.save(_as_json(format_name, description))
+        json_file.save(_as_json(format_name, info))
     if shown:
         pictures, captions = zip(*shown, strict=True)
         sheet_file.save(sheet(pictures, captions, columns=3))
         say(f"Wrote {sheet_file.file}")
-    if description.faults:
-        raise UserError("this data cannot be trained on as it is.\n" + "\n".join(description.faults))
+    if info.remarks.faults:
+        raise UserError("this data cannot be trained on as it is.\n" + "\n".join(info.remarks.faults))
 
 
-def _describe(task: Any, request: Any) -> "Description":
-    from mmmeta.config.held_out import History, describe_for_training
-    from mmmeta.datasets.leaks import check_scored_splits
+def _read(task: Any, request: Any) -> "DatasetInfo":
+    from mmmeta.tasks.dataset_reading import read_dataset
 
     try:
-        description = describe_for_training(task, request, History())
+        return read_dataset(task.data, request)
     except UserError as error:  # training does not read the test split
-        description = describe_for_training(task, replace(request, splits=request.splits[:2]), History())
-        description.notes.append(f"The test split cannot be scored: {error}")
-    check_scored_splits(description, description.training_files(), most_compared=math.inf)
-    return description
+        info = read_dataset(task.data, replace(request, splits=request.splits[:2]))
+        info.remarks.notes.append(f"The test split cannot be scored: {error}")
+        return info
 
 
-def _usual_size(description: "Description") -> int:
+def _notes_on(info: "DatasetInfo") -> list[str]:
+    return [*info.all_notes(), *info.remarks.caveats]
+
+
+def _usual_size(info: "DatasetInfo") -> int:
     """Return the longer side at which the quick recipe would train a detector."""
     from mmmeta.auto.input_size import usual_size
 
-    sizes = description.summaries[0].sizes
+    sizes = info.summaries[0].sizes
     if sizes:
         return usual_size(median(map(max, sizes)), _USUAL_MAX_SIZE)
     return _USUAL_MAX_SIZE
 
 
-def _as_json(format_name: str, description: "Description") -> str:
+def _as_json(format_name: str, info: "DatasetInfo") -> str:
     splits = {}
-    for summary in description.summaries:
-        counts = {name: summary.counts[name] for name in description.classes}
+    for summary in info.summaries:
+        counts = {name: summary.counts[name] for name in info.classes}
         splits[summary.split.name] = {"images": len(summary.files), "counts": counts}
-    notes = [*description.all_notes(), *description.faults]
-    content = {"format": format_name, "classes": description.classes, "splits": splits, "notes": notes}
+    notes = [*_notes_on(info), *info.remarks.faults]
+    content = {"format": format_name, "classes": info.classes, "splits": splits, "notes": notes}
     return json.dumps(content, indent=2) + "\n"
 
 
 def _outputs(args: Namespace, root: Path, splits: list[Any]) -> tuple["NamedFile", "NamedFile | None"]:
-    from mmmeta.datasets.images import SUFFIXES
-    from mmmeta.saving import Folder, NamedFile
+    from mmmeta.datasets.images.image_files import SUFFIXES
+    from mmmeta.utils.saving import Folder, NamedFile
 
-    places = [path.resolve() for split in splits for path in (split.images, split.labels)]
+    paths = [path.resolve() for split in splits for path in (split.images, split.labels)]
 
     def claimed(file: Path) -> NamedFile:
-        """A file among the data is an input, unless mmmeta wrote it there."""
-        is_in_the_data = any(file.resolve().is_relative_to(place) for place in places)
+        """Claim a file. One among the data is an input, unless mmmeta wrote it there."""
+        is_in_the_data = any(file.resolve().is_relative_to(path) for path in paths)
         is_input = is_in_the_data and not Folder(file.parent).has_written(file.name)
         return NamedFile(file, [file] if is_input else (), args.overwrite)
 
@@ -151,12 +153,12 @@ def _outputs(args: Namespace, root: Path, splits: list[Any]) -> tuple["NamedFile
     return claimed(out), claimed(args.json) if args.json else None
 
 
-def _decode_every_image(description: "Description", console: Any) -> None:
-    from mmmeta.datasets.decoding import Decoding
-    from mmmeta.datasets.image_check import decode_all
-    from mmmeta.progress import Progress
+def _decode_every_image(info: "DatasetInfo", console: Any) -> None:
+    from mmmeta.datasets.checks.image_check import decode_all
+    from mmmeta.datasets.images.decoding import Decoding
+    from mmmeta.utils.progress import Progress
 
-    files = [path for summary in description.summaries for path in summary.files]
+    files = [path for summary in info.summaries for path in summary.files]
     damaged = []
     with closing(Progress(console, "check", len(files))) as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore", SetupWarning)  # about that range, since the real one is not yet known
@@ -165,31 +167,34 @@ def _decode_every_image(description: "Description", console: Any) -> None:
                 damaged.append(files[index])
             progress.update(index + 1)
     if damaged:
-        survey = description.survey
-        survey.files_16_bit = [path for path in survey.files_16_bit if path not in damaged]
-        description.faults.append(
+        info.remarks.faults.append(
             f"{len(damaged):,} images are cut off or damaged: {first_few(damaged, 10)}. Replace or "
             "remove them."
         )
 
 
-def _pictures(task: Any, description: "Description") -> list[tuple[Any, str]]:
+def _pictures(task: Any, info: "DatasetInfo") -> list[tuple[Any, str]]:
     from PIL import ImageOps
 
+    from mmmeta.tasks.task_data import evenly_spaced
+
     pictures = []
-    for split in (summary.split for summary in description.summaries):
+    for summary in info.summaries:
+        split = summary.split
         try:
-            for path, pixels, labels in task.examples(split, description, _PICTURES_A_SPLIT):
+            for path, pixels, labels in task.data.examples(
+                split, info, evenly_spaced(summary.files, _PICTURES_A_SPLIT)
+            ):
                 picture = labels.draw(pixels[..., ::-1], with_scores=False)
                 pictures.append((ImageOps.contain(picture, (480, 480)), f"{split.name}: {path.name}"))
         except UserError:
-            if not description.faults:  # else it is among the damaged ones
+            if not info.remarks.faults:  # else it is among the damaged ones
                 raise
     return pictures
 
 
-def _show_tables(description: "Description", unit: str, size: int) -> None:
-    from mmmeta.datasets.object_sizes import sides_at
+def _show_tables(info: "DatasetInfo", unit: str, size: int) -> None:
+    from mmmeta.datasets.checks.object_sizes import sides_at
 
     def span(values: Any) -> str:
         if values:
@@ -197,13 +202,13 @@ def _show_tables(description: "Description", unit: str, size: int) -> None:
         return ""
 
     console = new_console()
-    summaries = description.summaries
+    summaries = info.summaries
     rows = [
         (item.split.name, f"{len(item.files):,}", _folder_of(item.files), str(item.split.labels))
         for item in summaries
     ]
     console.print(table(("split", "images", "in", "labels"), rows))
-    counts = [(name, *(f"{item.counts[name]:,}" for item in summaries)) for name in description.classes]
+    counts = [(name, *(f"{item.counts[name]:,}" for item in summaries)) for name in info.classes]
     console.print(table(("class", *(f"{item.split.name} {unit}" for item in summaries)), counts))
     if summaries[0].objects_an_image:
         spans = [

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from itertools import groupby
 
-from mmmeta.console import new_console, table
+from mmmeta.utils.console import new_console, table
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from mmmeta.cli.arguments import add_run_arguments, flags_from
 from mmmeta.cli.failures import explain, report_fault
-from mmmeta.console import new_console, say, speaker, table
-from mmmeta.errors import UserError
 from mmmeta.flags import number
-from mmmeta.progress import Progress
+from mmmeta.utils.console import new_console, say, speaker, table
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.progress import Progress
 
 if TYPE_CHECKING:
-    from mmmeta.tasks.task import Task
+    from mmmeta.tasks import Task
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,14 +41,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmmeta.datasets.images import unread_note
+    from mmmeta.config.for_evaluation import open_for_evaluation
+    from mmmeta.datasets.images.image_files import unread_note
     from mmmeta.engine.framework_output import capture_framework_output
     from mmmeta.inference import naming, video
-    from mmmeta.inference.predictor import Predictor, trained_config
+    from mmmeta.inference.predictor import Predictor
     from mmmeta.inference.result_files import COUNTS, Wanted, Writer
     from mmmeta.inference.streaming import predict_files
-    from mmmeta.saving import Folder
     from mmmeta.tasks import task_of
+    from mmmeta.utils.saving import Folder
 
     flags = flags_from(args)
     out = Folder(args.out, overwrite=args.overwrite)
@@ -58,7 +59,7 @@ def run(args: Namespace) -> None:
     written: list[Path] = []
     failed: list[Path] = []
     with capture_framework_output(speaker()), ExitStack() as job:
-        cfg = trained_config(args.run, args.checkpoint, flags)
+        cfg = open_for_evaluation(args.run, args.checkpoint, flags)
         wanted.claim(out, task_of(cfg), names)
         predictor = Predictor(cfg, flags=flags)
         threshold = predictor.threshold_for(args.score_threshold)
@@ -100,8 +101,8 @@ def run(args: Namespace) -> None:
 
 
 def _show_totals(totals: Counter[str], task: "Task", threshold: float) -> None:
-    heading = task.counted
-    if task.has_score_threshold:
+    heading = task.results.counted
+    if task.results.has_score_threshold:
         heading += f", with a score of {threshold:g} or more"
     if totals:
         rows = [(name, f"{count:,}") for name, count in totals.most_common()]

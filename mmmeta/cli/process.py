@@ -14,7 +14,7 @@ _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
 def tune_process() -> None:
-    """A process that has torch already is someone else's, and stays as it is."""
+    """Speed up a process of our own. One that has torch already is someone else's, and stays as it is."""
     if "torch" in sys.modules:
         return
     _collect_no_garbage_in_imports()
@@ -24,7 +24,7 @@ def tune_process() -> None:
 
 
 def _collect_no_garbage_in_imports() -> None:
-    """The frameworks define a million lasting objects, and every full collection would search them all."""
+    """Pause garbage collection, which would search the frameworks' million lasting objects each time."""
     usual = gc.get_threshold()
 
     def resume(_: ModuleType) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmmeta.console import say
-from mmmeta.errors import UserError
+from mmmeta.utils.console import say
+from mmmeta.utils.errors import UserError
 from mmmeta.version import __version__
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def run(args: Namespace) -> None:
 
 
 def _table(results: Sequence["Reproduction"]) -> list[str]:
-    """It is Markdown, to be pasted."""
+    """Return the lines of a Markdown table."""
     header = ["config", "score", "published", "measured", "difference", "tolerance", "verdict"]
     if any(result.plain for result in results):
         header += ["plain path", "kernels"]
@@ -83,7 +83,7 @@ def _rows(result: "Reproduction") -> Iterator[list[str]]:
 def _notes(results: Sequence["Reproduction"]) -> Iterator[str]:
     import torch
 
-    from mmmeta.engine.machine import describe_device
+    from mmmeta.engine.machine.fitting import describe_device
 
     for result in results:
         name = result.model.name

@@ -5,7 +5,7 @@ import sys
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 
 class _ScriptFolder(str):
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     script = Path(args.script).expanduser()
     if "::" in args.script and not script.is_file():
-        from mmmeta.config.stock import folder_of
+        from mmmeta.config.files.stock import folder_of
 
         package, _, name = args.script.partition("::")
         folder = folder_of(package)

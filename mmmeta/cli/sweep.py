@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmmeta.cli.arguments import add_flags, given_flags
-from mmmeta.console import new_console, say, table
-from mmmeta.errors import UserError, first_few, suggestion
 from mmmeta.flags import checked_flags, flags_of, whole_number
+from mmmeta.utils.console import new_console, say, table
+from mmmeta.utils.errors import UserError, first_few, suggestion
 
 if TYPE_CHECKING:
     from mmmeta.experiments.sweeping import Run
@@ -49,13 +49,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from mmmeta.engine import work_dir
     from mmmeta.experiments import sweeping, tables
-    from mmmeta.saving import Folder
+    from mmmeta.utils.saving import Folder
 
     runs = _planned_runs(args)
     name = Path(args.configs[0] if args.configs else args.data).stem
     out = Folder((args.work_dir or Path("work_dirs", f"{name}_sweep")).expanduser(), overwrite=args.overwrite)
     out.claim([sweeping.RECORD, sweeping.CSV, sweeping.LATEX])
-    with work_dir.held(out.path):
+    with work_dir.locked(out.path):
         every_run = sweeping.record_runs(out, runs)
         failed = _train(
             [run for run in runs if not sweeping.final_entry(out.path / run.folder)], args, out.path
@@ -66,6 +66,8 @@ def run(args: Namespace) -> None:
     header, *body = tables.text_rows(rows)
     new_console().print(table(header, body))
     say("Scores are in percent: the mean ± the standard deviation over seeds.")
+    for caveat in sweeping.caveats_of(out.path, every_run):
+        say(caveat)
     say(f"In {out.path}: {sweeping.CSV}, {sweeping.LATEX}")
     if failed:
         raise UserError(
@@ -74,7 +76,7 @@ def run(args: Namespace) -> None:
 
 
 def _variation(text: str) -> tuple[str, list[str]]:
-    """A comma inside brackets belongs to its value."""
+    """Parse KEY=A,B. A comma inside brackets belongs to its value."""
     key, _, listed = text.partition("=")
     values = [""]
     depth = 0
@@ -181,7 +183,7 @@ def _command(run: "Run", args: Namespace, folder: Path) -> list[str]:
 
 def _train(runs: Sequence["Run"], args: Namespace, folder: Path) -> list[str]:
     """Return the names of those that failed."""
-    from mmmeta.experiments.devices import Job, run_jobs, slots_for
+    from mmmeta.experiments.jobs import Job, run_jobs, slots_for
 
     jobs = [Job(run.folder, _command(run, args, folder), folder / f"{run.folder}.log") for run in runs]
     slots = slots_for(len(jobs), args.jobs)

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from mmmeta.cli.arguments import add_run_arguments, given_flags
-from mmmeta.console import say
-from mmmeta.errors import UserError
+from mmmeta.utils.console import say
+from mmmeta.utils.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def run(args: Namespace) -> None:
     from mmengine.dist import is_main_process
 
     from mmmeta import api
-    from mmmeta.cli.outcome import show_outcome
+    from mmmeta.cli.scores import show_outcome
 
     if args.file and args.checkpoint:
         raise UserError(f"two checkpoints were given, {args.file} and {args.checkpoint}; keep one.")

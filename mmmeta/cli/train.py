@@ -19,6 +19,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     began = time.monotonic()
     from mmmeta import api
-    from mmmeta.cli.outcome import show_outcome
+    from mmmeta.cli.scores import show_outcome
 
     show_outcome(api.train_since(began, args.config, given_flags(args)))

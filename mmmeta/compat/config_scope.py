@@ -6,14 +6,14 @@ from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 
-from mmmeta.shipped import shipped_file
+from mmmeta.utils.shipped import shipped_file
 
 _substitutes: ContextVar[Mapping[str, Path]] = ContextVar("substitutes")
 
 
 @contextmanager
 def substituted(name: str, file: Path) -> Iterator[None]:
-    """While this is open, the base `mmmeta::NAME` is read from `file`."""
+    """Read the base `mmmeta::NAME` from `file`, while this is open."""
     token = _substitutes.set({name: file})
     try:
         yield

@@ -45,7 +45,7 @@ def repair(module: ModuleType) -> None:
 
 
 def _stop_gloo() -> None:
-    """A gloo thread that outlives the interpreter can abort the process, and so fail a finished job."""
+    """End gloo's threads. One that outlives the interpreter can abort the process, failing a finished job."""
     if dist.is_initialized():
         dist.destroy_process_group()
         gc.collect()  # the threads end with the last wrapped model

@@ -13,8 +13,8 @@ import torch
 from torch import nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
-from mmmeta.errors import SetupWarning, UserError
 from mmmeta.registry import stock_class
+from mmmeta.utils.errors import SetupWarning, UserError
 from mmmeta.weights.catalogue import IMAGENET
 
 _PROBE_SIDE = 128
@@ -94,15 +94,15 @@ def _check_channels(backbone: Any, name: str, part: nn.Module) -> None:
 
 
 def _check_indexed(backbone: Any, name: str, head: Any, taken: Any, index: Any) -> None:
-    """mmseg's heads pick their features by `in_index`."""
+    """Check one of mmseg's heads, which pick their features by `in_index`."""
     picked = [index] if isinstance(index, int) else index
     stages = backbone.out_indices
-    is_short = not all(-len(stages) <= place < len(stages) for place in picked)
+    is_short = not all(-len(stages) <= position < len(stages) for position in picked)
     if is_short:
         stages = range(4)
-    if not all(-4 <= place < 4 for place in picked):
+    if not all(-4 <= position < 4 for position in picked):
         raise UserError(f"the {name} has in_index={index}, but the backbone has only four stages, 0 to 3.")
-    channels = [backbone.arch.widths[stages[place]] for place in picked]
+    channels = [backbone.arch.widths[stages[position]] for position in picked]
     if is_short or taken not in (channels, tuple(channels), sum(channels)):
         shown = channels[0] if isinstance(index, int) else channels
         _refuse(backbone, f"the {name} takes {taken} channels from map {index}", stages, name, shown)
@@ -119,7 +119,7 @@ def _check_strides(backbone: Any, neck: nn.Module | None, name: str, head: nn.Mo
             return
         picked = getattr(head, "in_index", None)
         if picked:  # Semantic FPN's head only needs their ratios
-            given = [given[place] for place in picked if place < len(given)]
+            given = [given[index] for index in picked if index < len(given)]
             if given:
                 wanted = [stride * given[0] / wanted[0] for stride in wanted]
         counts_fit = len(given) == len(wanted) or (len(given) > len(wanted) and not takes_all)
@@ -179,9 +179,9 @@ def _strides_after(neck: nn.Module | None, backbone: Any) -> list[int] | None:
         for module, mode in modes.items():
             module.training = mode
     strides: list[int] = []
-    for place, width in enumerate(widths):  # a map of one pixel cannot shrink, but its stride doubles
+    for index, width in enumerate(widths):  # a map of one pixel cannot shrink, but its stride doubles
         strides.append(
-            2 * strides[-1] if place and widths[place - 1] == width == 1 else round(_PROBE_SIDE / width)
+            2 * strides[-1] if index and widths[index - 1] == width == 1 else round(_PROBE_SIDE / width)
         )
     return strides
 

@@ -8,10 +8,12 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.dist import get_world_size
 
-from mmmeta.config import origin, schedule
-from mmmeta.errors import UserError
-from mmmeta.log import note
-from mmmeta.nodes import type_of, value_at
+from mmmeta.config import schedule
+from mmmeta.config.files import origin
+from mmmeta.flags import Flags
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import type_of, value_at
 
 FEWEST_UPDATES = 5000  # a run with fewer at the recipe's batch learns more from many small ones
 _NAMED_BATCH = re.compile(r"(?<![a-z\d])([1-9]\d*)xb([1-9]\d*)")
@@ -22,6 +24,12 @@ _ABSOLUTE_LEARNING_RATES = ("eta_min", "eta_max", "min_value")
 def global_batch(cfg: Config) -> int:
     """Return the images in one update, over all processes."""
     return cfg.train_dataloader.batch_size * (value_at(cfg, "train_cfg.devices") or get_world_size())
+
+
+def batch_of_the_run(cfg: Config, flags: Flags) -> int:
+    """Return the global batch that the config will have once --cfg-options are applied."""
+    each = cfg.train_dataloader.batch_size
+    return global_batch(cfg) // each * flags.cfg_options.get(origin.BATCH_SIZE, each)
 
 
 def learning_rate_of(cfg: Config) -> Any:
@@ -86,9 +94,7 @@ def note_learning_rate(cfg: Config, is_scaled: bool) -> None:
     if not isinstance(learning_rate, int | float):
         return
     batch, source = recipe_batch(cfg)
-    meaning = (
-        f"is for a batch of {batch}, {source}" if is_scaled else "is the config's own, and is not scaled"
-    )
+    meaning = f"is for a batch of {batch}, {source}" if is_scaled else "is not scaled"
     note(f"Batch     learning rate {learning_rate:g} {meaning}")
 
 
@@ -118,7 +124,19 @@ def scale_absolute_learning_rates(cfg: Config, factor: float) -> None:
             )
 
 
-def require_valid_learning_rate(cfg: Config) -> None:
+def follow_new_learning_rate(cfg: Config, flags: Flags, written: Any) -> None:
+    """Settle a learning rate that --lr or --cfg-options gave in place of the `written` one."""
+    _require_valid_learning_rate(cfg)
+    if flags.auto_scale_lr and "devices" not in cfg.train_cfg:
+        cfg.auto_scale_lr.enable = True
+    changes_only_the_start = flags.has_option(origin.LEARNING_RATE) and not flags.has_option(
+        origin.SCHEDULERS
+    )
+    if changes_only_the_start and isinstance(written, float) and written > 0:
+        scale_absolute_learning_rates(cfg, (learning_rate_of(cfg) or written) / written)
+
+
+def _require_valid_learning_rate(cfg: Config) -> None:
     learning_rate = learning_rate_of(cfg)
     if learning_rate is not None and not (
         isinstance(learning_rate, int | float) and isfinite(learning_rate) and learning_rate >= 0

@@ -2,8 +2,8 @@
 
 from mmengine.config import Config
 
-from mmmeta.errors import UserError
-from mmmeta.nodes import every_dataset, type_of, walk
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import every_dataset, type_of, walk
 
 
 def is_format_only(cfg: Config) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmmeta.config.reading import has_our_backbone
-from mmmeta.config.stored import default_checkpoint, read_meta
-from mmmeta.errors import UserError
-from mmmeta.nodes import type_of, walk
+from mmmeta.config.files.reading import has_our_backbone
+from mmmeta.config.files.stored import default_checkpoint, read_meta
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import type_of, walk
 from mmmeta.weights.catalogue import PUBLISHED
 from mmmeta.weights.files import read_checkpoint, tensors_in
 from mmmeta.weights.fresh_parts import afresh_in_words
@@ -19,7 +19,7 @@ from mmmeta.weights.sources import locate
 
 
 def set_weights(cfg: Config, weights: str, any_heads: bool = False) -> None:
-    """`weights` is "none", or weights of any kind. A model with the config's heads loads whole.
+    """Apply "none", or weights of any kind. A model with the config's heads loads whole.
 
     With `any_heads`, so does another model for the config's task. The best recipe then takes that model over.
     """
@@ -41,13 +41,13 @@ def set_weights(cfg: Config, weights: str, any_heads: bool = False) -> None:
     parts = {name.partition(".")[0] for name in names}
     heads = {part for part in parts if part.endswith("head")}
     own_heads = {key for key, value in cfg.model.items() if key.endswith("head") and value}
-    if (heads and heads == own_heads) or (any_heads and task_of(cfg).is_whole_model(names)):
+    if (heads and heads == own_heads) or (any_heads and task_of(cfg).config.is_whole_model(names)):
         cfg.load_from = source
     else:
         cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
 
 
-def set_reinit(cfg: Config, parts: Sequence[str]) -> None:
+def set_reinit(cfg: Config, parts: Sequence[str], starts_frozen: bool) -> None:
     """Have these parts start afresh. It is called once the recipe is whole."""
     if weights_of(cfg) is None:
         raise UserError("--reinit keeps the rest of some weights, and this run has none. Give --weights.")
@@ -55,8 +55,7 @@ def set_reinit(cfg: Config, parts: Sequence[str]) -> None:
     if of_the_backbone and not has_our_backbone(cfg):
         raise UserError(f"--reinit {of_the_backbone[0]} needs a backbone from `mmmeta list backbones`.")
     first_stage = 0 if "stem" in parts else 1
-    is_held = any(type_of(hook) == "HoldBackbone" for hook in walk(cfg.get("custom_hooks")))
-    if of_the_backbone and (is_held or cfg.model.backbone.get("frozen_stages", -1) >= first_stage):
+    if of_the_backbone and (starts_frozen or cfg.model.backbone.get("frozen_stages", -1) >= first_stage):
         raise UserError(
             f"this recipe freezes the backbone, so the new {of_the_backbone[0]} would not learn. Train a "
             "CONFIG that has no frozen_stages, without --recipe best."
@@ -83,7 +82,7 @@ def drop_backbone_weights(cfg: Config) -> None:
 
 
 def fetch_weights(cfg: Config) -> dict[str, Any]:
-    """Fail now if the initial weights cannot be had. Returns what a whole model's file says of itself."""
+    """Download the initial weights or fail now, and return what a whole model's file says of itself."""
     source = cfg.get("load_from")
     if source:
         drop_backbone_weights(cfg)  # MMEngine would fetch them, then overwrite them

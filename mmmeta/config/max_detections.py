@@ -1,17 +1,16 @@
 """The limit on detections for each image, in the head and in the score."""
 
 import math
-from collections.abc import Mapping
 from statistics import median
-from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
+from mmmeta.config.files.trained import Trained
 from mmmeta.config.tiling import tiling_of
-from mmmeta.datasets.description import Description
-from mmmeta.errors import UserError
-from mmmeta.log import note
-from mmmeta.nodes import type_of, walk
+from mmmeta.datasets.info import DatasetInfo
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import type_of, walk
 
 COCO_MAX_DETECTIONS = 100
 
@@ -57,19 +56,19 @@ def set_max_detections(cfg: Config, max_detections: int, at_least: bool = False)
             metric.update(type="mmmeta.CocoMetric", max_detections=max_detections)
 
 
-def keep_max_detections(cfg: Config, trained: Mapping[str, Any]) -> None:
+def keep_max_detections(cfg: Config, trained: Trained) -> None:
     """Give a config that states no limit on detections that of its checkpoint."""
-    max_detections = trained.get("max_detections")
+    max_detections = trained.max_detections
     if max_detections and scored_max_detections(cfg) is None and _limits(cfg):
         set_max_detections(cfg, max_detections, at_least=True)
 
 
-def follow_crowding(cfg: Config, description: Description) -> None:
-    training = [summary for summary in description.summaries if summary.split.name == "train"]
+def follow_crowding(cfg: Config, info: DatasetInfo) -> None:
+    training = [summary for summary in info.summaries if summary.split.name == "train"]
     most = max((count for summary in training for count in summary.objects_an_image), default=0)
     tiling = tiling_of(cfg)
     if tiling and most:
-        area = median(width * height for width, height in description.summaries[0].sizes)
+        area = median(width * height for width, height in info.summaries[0].sizes)
         most = min(most, round(most * _CLUSTERING * tiling.tile**2 / area))
     if most > COCO_MAX_DETECTIONS and _limits(cfg):
         set_max_detections(

@@ -9,49 +9,42 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmmeta.config import allowlist, stored
+from mmmeta.config.checks import allowlist
+from mmmeta.config.files import stored
+from mmmeta.config.files.reading import find_config, read_config, require_framework
+from mmmeta.config.files.trained import Trained
 from mmmeta.config.max_detections import head_max_detections, set_max_detections
-from mmmeta.config.reading import find_config, read_config, require_framework
 from mmmeta.config.tiling import tiling_of
-from mmmeta.errors import UserError
-from mmmeta.nodes import datasets, every_dataset, type_of
 from mmmeta.tasks import TASKS, task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import datasets, every_dataset, type_of
 from mmmeta.weights.described import SUFFIXES, description_in
 from mmmeta.weights.saved_config import saved_setting
 
-# All that a file says of the training data. It is made to be shared, so nothing here tells of one image.
-_OF_THE_DATA = (
-    "classes",
-    "category_ids",
-    "value_range",
-    "score_threshold",
-    "codes",
-    "left_out",
-    "max_detections",
-    "scale",
-    "has_stacked_labels",
-    "as_shown",
-)
-
 
 def is_onnx(cfg: Config) -> bool:
-    """Such a config's `model` only stands in for the file's graph, and is never built."""
+    """Say whether the config's `model` only stands in for an ONNX graph, and is never built."""
     return str(cfg.get("load_from")).endswith(".onnx")
 
 
-def describe(cfg: Config, trained: Mapping[str, Any], with_model: bool) -> dict[str, Any]:
-    """`trained` is what the model knows of its data, and its threshold."""
+def describe(cfg: Config, trained: Trained, with_model: bool) -> dict[str, Any]:
+    """Return what a model file says of its model, as plain data."""
     plain = cfg.to_dict()
     steps = [step.to_dict() for step in datasets(cfg.test_dataloader)[0].pipeline]
     steps = [
         step | {"type": type_of(step)} for step in steps if not type_of(step).startswith(("Load", "Pack"))
     ]
     steps = [{key: value for key, value in step.items() if key != "_scope_"} for step in steps]
-    data = {key: trained[key] for key in _OF_THE_DATA if trained.get(key) is not None}
+    data = trained.for_a_model_file()
     tiling = tiling_of(cfg)
     if tiling:
         data |= tiling._asdict()
-    description = {"format": stored.FORMAT, "task": task_of(cfg).stored_name, "steps": steps, "data": data}
+    description = {
+        "format": stored.FORMAT,
+        "task": task_of(cfg).export.stored_name,
+        "steps": steps,
+        "data": data,
+    }
     description |= {"cap": head_max_detections(cfg), "recipe": (cfg.get("mmmeta") or {}).get("recipe")}
     if with_model:  # an ONNX file serves other runtimes whatever its steps; loading it here checks them
         allowlist.require_plain_steps(steps, "a model file")
@@ -73,8 +66,8 @@ def open_model_file(path: Path) -> Config:
 
 
 def _config_for(description: Mapping[str, Any], path: Path) -> Config:
-    task = next(task for task in TASKS if task.stored_name == description["task"])
-    cfg = read_config(find_config(f"mmmeta::{task.paper_config}"))
+    task = next(task for task in TASKS if task.export.stored_name == description["task"])
+    cfg = read_config(find_config(f"mmmeta::{task.config.paper_config}"))
     require_framework(cfg, path)
     allowlist.require_plain_steps(description["steps"], path)
     if path.suffix != ".onnx":

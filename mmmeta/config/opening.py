@@ -1,40 +1,26 @@
 """From a command's CONFIG or RUN to the config as it was written."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from mmengine.config import Config
 
-from mmmeta.config import stored
-from mmmeta.config.idle_keys import require_effect
-from mmmeta.config.layer_decay import keep_stored_layer_decay
+from mmmeta.config.checks.idle_keys import require_effect
+from mmmeta.config.data.data_paths import existing_data
+from mmmeta.config.files import stored
+from mmmeta.config.files.reading import find_config, is_planned, read_config, require_framework
 from mmmeta.config.max_detections import head_max_detections
 from mmmeta.config.model_file import open_model_file
-from mmmeta.config.reading import find_config, is_planned, read_config, require_framework
+from mmmeta.config.optimizer import keep_stored_layer_decay
 from mmmeta.config.tta import drop_default_tta
 from mmmeta.datasets import formats
-from mmmeta.errors import UserError
 from mmmeta.flags import Flags
-from mmmeta.log import note
-from mmmeta.tasks import TASKS, task_named, task_of
-from mmmeta.tasks.task import Task
+from mmmeta.tasks import TASKS, Task, task_named
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
 from mmmeta.weights import zoo
 from mmmeta.weights.catalogue import PUBLISHED
 from mmmeta.weights.described import SUFFIXES
-
-# These flags went into the saved config's plan.
-_ALREADY_PLANNED: dict[str, Any] = {
-    "recipe": None,
-    "backbone": None,
-    "weights": None,
-    "size": None,
-    "tile": None,
-    "batch_size": None,
-    "accumulate": None,
-    "augment": (),
-}
 
 
 def open_config(path: Path, flags: Flags, training: bool) -> Config:
@@ -53,73 +39,53 @@ def open_config(path: Path, flags: Flags, training: bool) -> Config:
     return cfg
 
 
-def open_training(config: str | None, flags: Flags) -> tuple[Config, Flags]:
-    """With no `config`, the labels choose one. A planned run resumes with its saved config."""
+def open_training(config: str | None, flags: Flags) -> Config:
+    """Return the config as it is written. With no `config`, the labels choose one."""
     if config is not None:
-        cfg = open_config(find_config(config), flags, training=True)
-    elif flags.data is None:
+        return open_config(find_config(config), flags, training=True)
+    if flags.data is None:
         raise UserError("train needs --data PATH, a CONFIG, or both.")
-    else:
-        cfg = _open_for_data(flags.data.expanduser().absolute(), flags)
-    if is_planned(cfg):
-        flags = replace(flags, recipe=flags.recipe or "best")
-    folder = Path(flags.cfg_options.get("work_dir") or flags.work_dir or cfg.work_dir).expanduser()
-    resumes = flags.resume or flags.cfg_options.get("resume", cfg.get("resume"))
-    if resumes and stored.is_saved_run(folder) and stored.last_checkpoint(folder):
-        saved = open_config(folder / stored.CONFIG, flags, training=True)
-        if flags.is_planned or saved.mmmeta.get("rules") != stored.RULES:
-            note(f"Continuing with the settings in {folder / stored.CONFIG}, as the run began.")
-            cfg = saved
-        if flags.is_planned:
-            flags = replace(flags, **_ALREADY_PLANNED)
-    if flags.task and task_of(cfg) is not task_named(flags.task):
-        raise UserError(
-            f"--task {flags.task} does not fit {config or folder}, which is for {task_of(cfg).title}. "
-            "That flag is for a new run with no CONFIG."
-        )
-    return cfg, flags
+    return _open_for_data(existing_data(flags.data), flags)
 
 
-def _open_for_data(place: Path, flags: Flags) -> Config:
-    if not place.exists():
-        raise UserError(f"--data {place} is not a folder, a data.yaml or a COCO file.")
-    task = _asked_task(place, flags.task, flags.format) if flags.task else _task_for(place, flags.format)
-    name = task.name if flags.recipe in (None, "best") else task.paper_config
+def _open_for_data(path: Path, flags: Flags) -> Config:
+    task = _asked_task(path, flags.task, flags.format) if flags.task else _task_for(path, flags.format)
+    name = task.name if flags.recipe in (None, "best") else task.config.paper_config
     cfg = open_config(find_config(f"mmmeta::{name}"), flags, training=True)
-    run_name = Path(os.path.normpath(place if place.is_dir() else place.parent)).name
+    run_name = Path(os.path.normpath(path if path.is_dir() else path.parent)).name
     if flags.backbone:
         run_name += "_" + flags.backbone.replace("/", "_")
     cfg.work_dir = str(Path("work_dirs", run_name))
     return cfg
 
 
-def _asked_task(place: Path, name: str, chosen: str | None) -> Task:
+def _asked_task(path: Path, name: str, chosen: str | None) -> Task:
     task = task_named(name)
-    if not task.find_splits(place, chosen):
+    if not task.data.find_splits(path, chosen):
         raise UserError(
-            f"--task {name} cannot learn from the labels in {place}, which are for "
-            f"{_task_for(place, chosen).title}."
+            f"--task {name} cannot learn from the labels in {path}, which are for "
+            f"{_task_for(path, chosen).title}."
         )
     note(f"Task      {task.title}, as --task asks")
     return task
 
 
-def _task_for(place: Path, chosen: str | None) -> Task:
-    fits = formats.find_all(place, chosen)
+def _task_for(path: Path, chosen: str | None) -> Task:
+    fits = formats.find_all(path, chosen)
     if not fits:
-        raise UserError(formats.fits_none(place))
+        raise UserError(formats.fits_none(path))
     format_name, splits = fits[0]
     label_format = formats.FORMATS[format_name]
-    task = next(task for task in TASKS if task.suits(label_format.labels, splits))
+    task = next(task for task in TASKS if task.data.suits(label_format.labels, splits))
     note(
-        f"Task      {task.title}, since {splits[0].labels} holds {task.labels_in_words} "
+        f"Task      {task.title}, since {splits[0].labels} holds {task.data.labels_in_words} "
         f"({label_format.title})"
     )
     return task
 
 
 def open_run(run: str, checkpoint: str | None, flags: Flags) -> Config:
-    """`run` is a work directory, a model file, or a config with a `checkpoint`. That becomes `load_from`."""
+    """Open a work directory, a model file, or a config with a `checkpoint`, which becomes `load_from`."""
     folder = Path(run).expanduser()
     if folder.suffix in SUFFIXES and not folder.is_dir():
         return _open_file(folder, checkpoint, flags)
@@ -153,7 +119,7 @@ def open_run(run: str, checkpoint: str | None, flags: Flags) -> Config:
 
 
 def _published_weights(name: str) -> str | None:
-    """A shipped config's bare name stands for the authors' trained model."""
+    """Return the authors' trained model, for which a shipped config's bare name stands."""
     model = zoo.models().get(name)
     if model is None or model.weights is None:
         return None

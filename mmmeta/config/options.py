@@ -1,7 +1,7 @@
 """--cfg-options. MMEngine would add a misspelt key in silence."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -10,11 +10,12 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
-from mmmeta.config.origin import LEARNING_RATE, OPTIMIZER
-from mmmeta.errors import UserError, suggestion
+from mmmeta.config.files.origin import LEARNING_RATE, OPTIMIZER
+from mmmeta.models import MetaFormer
 from mmmeta.models.backbones.arch import OPTIONS
-from mmmeta.nodes import type_of, value_at
 from mmmeta.registry import Lazy
+from mmmeta.utils.errors import UserError, suggestion
+from mmmeta.utils.nodes import type_of, value_at
 
 TOP_LEVEL = {*inspect.signature(Runner).parameters, "find_unused_parameters", "model_wrapper_cfg", "sync_bn"}
 TOP_LEVEL |= {"compile", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"}
@@ -40,13 +41,34 @@ _REGISTRIES = {
 }
 
 
-def merge_options(cfg: Config, options: Mapping[str, Any]) -> None:
+def first_options(keys: Collection[str], is_planned: bool) -> list[str]:
+    """Return the keys to apply before the data is read, with those inside them, to keep their order."""
+    first = [key for key in keys if _says_where_things_are(key, is_planned)]
+    return [key for key in keys if any(f"{key}.".startswith(f"{outer}.") for outer in first)]
+
+
+def _says_where_things_are(key: str, is_planned: bool) -> bool:
+    """Say whether an option must be applied before the data is read. All others come after every flag.
+
+    A planned recipe brings loaders, pipelines and filters of its own, so options for those wait for it.
+    """
+    top, *rest = key.split(".")
+    if top.endswith("_dataloader") and is_planned:
+        return rest[:1] == ["dataset"] and not {"pipeline", "filter_cfg"} & set(rest)
+    if top.endswith("_dataloader"):
+        return rest[:1] in ([], ["dataset"]) and ("pipeline" not in rest or rest[-1] == "with_mask")
+    return top.endswith("_evaluator") or top in ("work_dir", "resume")
+
+
+def merge_options(cfg: Config, options: Mapping[str, Any], keys: Collection[str] | None = None) -> None:
+    """Apply the options, or those of them that are among `keys`."""
     # Where testing and validation are the same, they stay so: `test` must repeat what `train` ended with.
     followers = []
     for part in ("dataloader", "evaluator"):
         is_same = cfg.get(f"val_{part}") is not None and cfg.get(f"test_{part}") == cfg[f"val_{part}"]
         if is_same and not any(key.startswith(f"test_{part}") for key in options):
             followers.append(part)
+    options = {key: value for key, value in options.items() if keys is None or key in keys}
     before = deepcopy(cfg)
     for key, value in options.items():
         try:
@@ -120,7 +142,7 @@ def _parameters(cfg: Config, top: str, node: Mapping[str, Any]) -> set[str] | No
             for parent in node_class.__mro__:
                 constructor = vars(parent).get("__init__", object.__init__)
                 taken.update(inspect.signature(constructor).parameters)
-            if node_class.__module__ == "mmmeta.models.backbones.metaformer":
+            if issubclass(node_class, MetaFormer):
                 taken.update(OPTIONS)
             if top == "train_cfg":
                 taken.update(("accumulate", "devices"))

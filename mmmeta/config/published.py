@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from mmengine.config import Config
 
-from mmmeta.config import batch, origin
-from mmmeta.errors import first_few
+from mmmeta.config import batch
+from mmmeta.config.files import origin
 from mmmeta.flags import Flags
-from mmmeta.shipped import shipped_as
+from mmmeta.utils.errors import first_few
+from mmmeta.utils.shipped import shipped_as
 from mmmeta.weights import zoo
 
 
@@ -70,7 +71,7 @@ def scores_of(model: zoo.Model) -> dict[str, float]:
 
 
 def source_of(cfg: Config, flags: Flags) -> Source | None:
-    """`cfg` is as it was opened. Return None if it inherits no whole published recipe."""
+    """Return the whole published recipe that a config inherits as it was opened, if there is one."""
     files = [] if flags.is_planned else origin.published_files(cfg)
     recipe = origin.as_written(files[-1], cfg.text) if files else {}
     if not all(map(recipe.get, ("model", "train_dataloader", "optim_wrapper"))):
@@ -93,7 +94,7 @@ def why_not_the_training_set(model: zoo.Model, images: int) -> str | None:
 
 
 def why_not_the_whole_set(model: zoo.Model, scored: Mapping[str, Any]) -> str | None:
-    """`scored` says what an evaluation ran on, as its entry in evaluations.json does."""
+    """Say why an evaluation is not the authors'. `scored` is its entry in evaluations.json."""
     whole = WHOLE_SETS[model.dataset]
     name = f"{model.dataset}'s validation set"
     if scored["images"] != whole.validation_images:

@@ -7,11 +7,10 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
-from mmmeta.errors import UserError
-from mmmeta.log import note
-from mmmeta.nodes import type_of, walk
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import type_of, walk
 
-STANDARD_LOOPS = ("", "EpochBasedTrainLoop", "IterBasedTrainLoop", "EpochLoop", "IterLoop")
+STANDARD_LOOPS = ("", "EpochBasedTrainLoop", "IterBasedTrainLoop", "EpochLoop", "IterLoop", "PacedLoop")
 
 # A warm-up in iterations has no fixed share of a schedule in epochs; it gets at most this much.
 _LONGEST_WARM_UP = 0.1
@@ -126,7 +125,7 @@ def scale_warm_up(cfg: Config, factor: float, iters: int | None) -> None:
 
 
 def set_save_every(cfg: Config, iters: int) -> None:
-    """A schedule in epochs still saves at the end of each."""
+    """Save a checkpoint this often. A schedule in epochs still saves at the end of each."""
     saving = {"type": "CheckpointHook", "by_epoch": by_epoch(cfg), **(_saving(cfg) or {})}
     saving["every_iters" if saving["by_epoch"] else "interval"] = iters
     cfg.merge_from_dict({"default_hooks.checkpoint": saving})
@@ -137,7 +136,7 @@ def _saving(cfg: Config) -> ConfigDict | None:
 
 
 def _count_in_iters(cfg: Config) -> None:
-    """Hooks and heads that count epochs stay as written: our loop cuts the run into that many parts."""
+    """Count the schedule in iterations. For hooks that count epochs, our loop cuts the run into parts."""
     loop = cfg.train_cfg
     epochs = cfg.train_cfg.pop("max_epochs")
     loop.pop("by_epoch", None)
@@ -230,7 +229,7 @@ def _points(scheduler: ConfigDict) -> list[Any]:
 
 def _scale(scheduler: ConfigDict, stretch: _Stretch) -> None:
     def span(value: int) -> int:
-        """A warm-up of one step would leave the learning rate at its starting factor for good."""
+        """Return two steps at least. A warm-up of one would leave the learning rate at its start for good."""
         return max(stretch(value), 1 if scheduler.get("by_epoch", True) else min(2, stretch.new))
 
     for key in _SPANS:
@@ -247,20 +246,7 @@ def _scale(scheduler: ConfigDict, stretch: _Stretch) -> None:
 
 
 def validate_often(cfg: Config, times: int) -> None:
-    """Once a run's length in iterations is final."""
+    """Spread so many validations over a run whose length in iterations is final."""
     iters = cfg.train_cfg.max_iters
     cfg.train_cfg.val_interval = max(math.ceil(iters / times), min(iters, _SHORTEST_INTERVAL))
     cfg.default_hooks.checkpoint.interval = cfg.train_cfg.val_interval
-
-
-def set_patience(cfg: Config, patience: int, score: str) -> None:
-    if not cfg.get("val_dataloader"):
-        raise UserError("--patience watches the validation score, and this config has no val_dataloader.")
-    best = (_saving(cfg) or {}).get("save_best")
-    hook = {"type": "EarlyStoppingHook", "patience": patience, "min_delta": 1e-6, "strict": True}
-    if isinstance(best, str) and best != "auto":
-        hook["monitor"] = best
-    else:
-        hook.update(monitor=score, rule="greater")
-    others = [other for other in cfg.get("custom_hooks") or () if type_of(other) != hook["type"]]
-    cfg.custom_hooks = [*others, hook]

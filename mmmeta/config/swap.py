@@ -11,16 +11,17 @@ from mmengine.config import Config, ConfigDict
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
-from mmmeta.config import batch, origin
-from mmmeta.config.reading import files_of, has_our_backbone, is_planned
+from mmmeta.config import batch
+from mmmeta.config.files import origin
+from mmmeta.config.files.reading import files_of, has_our_backbone, is_planned
 from mmmeta.config.timm_backbones import PREFIX, TimmModel, find_timm_model
-from mmmeta.errors import UserError
-from mmmeta.log import note
 from mmmeta.models.backbones.arch import STRIDES
 from mmmeta.models.backbones.metaformer import SKELETON_OPTIONS
 from mmmeta.models.backbones.variants import BACKBONES, SMALL_ARCHS, find_arch
-from mmmeta.nodes import type_of, value_at, walk
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import type_of, value_at, walk
 from mmmeta.weights.catalogue import IMAGENET
 
 _PROBE_SIDE = 256
@@ -53,7 +54,7 @@ def set_backbone(cfg: Config, name: str, keep_optimizer: bool = False) -> None:
     backbone["init_cfg"] = None if name in SMALL_ARCHS else {"type": "Pretrained", "checkpoint": name}
     cfg.model.backbone = backbone
     changes = [f"{type_of(old)} -> {name} at strides {strides}"]
-    changes += task_of(cfg).fit_heads(cfg.model, old_channels, channels)
+    changes += task_of(cfg).config.fit_heads(cfg.model, old_channels, channels)
     changes += _fit_normalisation(cfg, normalisation)
     changes += _drop_old_settings(cfg)
     if not keep_optimizer and not name.startswith(PREFIX):
@@ -157,7 +158,7 @@ def _fit_normalisation(cfg: Config, stats: dict[str, Any]) -> list[str]:
     preprocessor = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor")
     if preprocessor is None or cfg.model.backbone.get("in_channels", 3) != 3:
         return []
-    wanted = {**stats, task_of(cfg).rgb_key: True}
+    wanted = {**stats, task_of(cfg).config.rgb_key: True}
     if all(preprocessor.get(key) == value for key, value in wanted.items()):
         return []
     preprocessor.update(wanted)
@@ -174,10 +175,17 @@ def _switch_to_adamw(cfg: Config) -> list[str]:
         return []
     if old != value_at(origin.as_written(files_of(cfg)[-1], cfg.text), origin.OPTIMIZER):
         return []  # a program has changed it since
-    settings = task_of(cfg).adamw_settings(cfg.model, batch.recipe_batch(cfg)[0])
+    settings = task_of(cfg).config.adamw_settings(cfg.model, batch.recipe_batch(cfg)[0])
     batch.scale_absolute_learning_rates(cfg, settings["lr"] / old.lr)
     cfg.optim_wrapper.optimizer = {"type": "AdamW", **settings}
     return [f"SGD -> AdamW at a learning rate of {settings['lr']:g}, as PoolFormer's authors train it"]
+
+
+def has_switched_to_adamw(cfg: Config) -> bool:
+    if type_of(value_at(cfg, origin.OPTIMIZER) or {}) != "AdamW" or not files_of(cfg):
+        return False
+    written = value_at(origin.as_written(files_of(cfg)[-1], cfg.text), origin.OPTIMIZER)
+    return type_of(written or {}) == "SGD"
 
 
 def _drop_old_settings(cfg: Config) -> list[str]:

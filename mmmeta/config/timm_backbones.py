@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mmmeta.errors import UserError, suggestion
+from mmmeta.utils.errors import UserError, suggestion
 
 PREFIX = "timm/"
 

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 from mmengine.config import Config
 
-from mmmeta.errors import UserError
-from mmmeta.nodes import type_of, walk
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import type_of, walk
 
 BACKENDS = {"tensorboard": "TensorboardVisBackend", "wandb": "WandbVisBackend", "mlflow": "MLflowVisBackend"}
 
@@ -23,7 +23,7 @@ def set_tracking(cfg: Config, trackers: Sequence[str]) -> None:
 
 
 def fit_tracking(cfg: Config) -> None:
-    """Only the config, losses and scores may leave. MLflow's address may hold a password, so is not saved."""
+    """Let only the config, losses and scores leave. MLflow's address may hold a password, so is not saved."""
     for backend in walk(cfg.get("visualizer")):
         if type_of(backend) == BACKENDS["wandb"] and not backend.get("log_code_name"):
             backend.type = "mmmeta.WandbVisBackend"

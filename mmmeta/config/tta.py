@@ -7,9 +7,10 @@ from mmengine.config import Config
 
 from mmmeta.config.max_detections import COCO_MAX_DETECTIONS, head_max_detections
 from mmmeta.config.tiling import tiling_of
-from mmmeta.errors import UserError
-from mmmeta.nodes import every_dataset, type_of
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.nodes import every_dataset, type_of
 
 IS_ON = "test_with_tta"  # the key by which the runner knows
 
@@ -17,23 +18,26 @@ _KEYS = ("tta_model", "tta_pipeline")
 
 
 def drop_default_tta(cfg: Config) -> None:
-    """Call it before the flags change the test pipeline, and `add_default_tta` afterwards."""
-    for key, value in _defaults(cfg).items():
-        if cfg.get(key) == value:
-            cfg.pop(key)
+    """Remove what `add_default_tta` would write, so that it can follow the flags' changes to the pipeline."""
+    for is_mirrored in (True, False):
+        for key, value in _defaults(cfg, is_mirrored).items():
+            if cfg.get(key) == value:
+                cfg.pop(key)
 
 
-def add_default_tta(cfg: Config) -> None:
-    """A saved config needs both keys for the frameworks' own `--tta`."""
-    for key, value in _defaults(cfg).items():
+def add_default_tta(cfg: Config, is_mirrored: bool) -> None:
+    """Write the two keys that the frameworks' own `--tta` needs. Only a model that saw flips gets them."""
+    for key, value in _defaults(cfg, is_mirrored).items():
         if not cfg.get(key):
             cfg[key] = value
 
 
-def set_tta(cfg: Config) -> None:
+def set_tta(cfg: Config, is_mirrored: bool) -> None:
     if tiling_of(cfg):
         raise UserError("--tta does not work on tiles. Leave it out.")
-    add_default_tta(cfg)
+    if not is_mirrored and not cfg.get("tta_pipeline"):
+        note("--tta flips nothing, since the model is not known to have been trained with flips.")
+    add_default_tta(cfg, is_mirrored)
     if not all(map(cfg.get, _KEYS)):
         raise UserError("--tta cannot be made from this test pipeline. Give the config a tta_pipeline.")
     if type_of(cfg.tta_model) == "DetTTAModel":
@@ -43,27 +47,27 @@ def set_tta(cfg: Config) -> None:
     cfg[IS_ON] = True
 
 
-def _defaults(cfg: Config) -> dict[str, Any]:
+def _defaults(cfg: Config, is_mirrored: bool) -> dict[str, Any]:
     tested = every_dataset(cfg, ("test",))
     steps = deepcopy(tested[0][1].get("pipeline")) if tested else None
     if not steps or len(steps) < 2 or not type_of(steps[-1]).startswith("Pack") or tiling_of(cfg):
         return {}
     task = task_of(cfg)
-    model = task.tta_model(head_max_detections(cfg) or COCO_MAX_DETECTIONS)
-    return {"tta_model": model, "tta_pipeline": _augmented(steps, task.tta_scales)}
+    model = task.config.tta_model(head_max_detections(cfg) or COCO_MAX_DETECTIONS)
+    return {"tta_model": model, "tta_pipeline": _augmented(steps, task.config.tta_scales, is_mirrored)}
 
 
-def _augmented(steps: list[Any], scales: tuple[float, ...]) -> list[Any]:
-    """Each view is scaled and then flipped. The labels are loaded last, so that they stay as they are."""
+def _augmented(steps: list[Any], scales: tuple[float, ...], is_mirrored: bool) -> list[Any]:
+    """Return a pipeline that scales and then flips each view. The labels load last, and so stay whole."""
     loading, *middle, packing = steps
     if packing.get("meta_keys"):
         packing["meta_keys"] = (*packing["meta_keys"], "flip", "flip_direction")
     labels = [step for step in middle if type_of(step) == "LoadAnnotations"]
     stages = [_at_scales(step, scales) for step in middle if step not in labels]
-    flips = [{"type": "RandomFlip", "prob": prob} for prob in (0.0, 1.0)]
+    flips = [{"type": "RandomFlip", "prob": prob} for prob in ((0.0, 1.0) if is_mirrored else (0.0,))]
     # Padding must stay on the right, so the flip comes before it.
-    place = next((index for index, stage in enumerate(stages) if type_of(stage[0]) == "Pad"), len(stages))
-    stages.insert(place, flips)
+    position = next((index for index, stage in enumerate(stages) if type_of(stage[0]) == "Pad"), len(stages))
+    stages.insert(position, flips)
     stages += [[step] for step in (*labels, packing)]
     return [loading, {"type": "TestTimeAug", "transforms": stages}]
 

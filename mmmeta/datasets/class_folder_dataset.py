@@ -5,9 +5,9 @@ from typing import Any
 
 from mmpretrain.datasets import BaseDataset
 
-from mmmeta.datasets.classes import list_examples
-from mmmeta.datasets.description import Split
-from mmmeta.datasets.transforms.loading import with_our_loader
+from mmmeta.datasets.class_labels import list_examples
+from mmmeta.datasets.info import Split
+from mmmeta.datasets.transforms.image_loading import with_our_loader
 
 
 class ClassFolderDataset(BaseDataset):

@@ -7,10 +7,10 @@ from typing import Any
 from mmdet import datasets
 from mmdet.datasets.api_wrappers import COCO
 
-from mmmeta.datasets.description import Split
-from mmmeta.datasets.objects import list_objects, renumbered
-from mmmeta.datasets.records import Coco
-from mmmeta.datasets.transforms.loading import with_our_loader
+from mmmeta.datasets.formats.records import Coco
+from mmmeta.datasets.info import Split
+from mmmeta.datasets.object_labels import list_objects, renumbered
+from mmmeta.datasets.transforms.image_loading import with_our_loader
 from mmmeta.datasets.transforms.mask_loading import LoadBoxedMasks
 from mmmeta.datasets.transforms.packing import PackPlanes
 from mmmeta.datasets.transforms.random_windows import RandomWindows
@@ -45,22 +45,26 @@ class CocoDataset(datasets.CocoDataset):
         part: Any = None,
         as_stored: bool = False,
         format: str | None = None,
+        origin: int | None = None,
         **options: Any,
     ) -> None:
         self.part = part
         self.as_stored = as_stored
         self.format = format
+        self.origin = origin
         steps = [_with_quicker_class(step) for step in pipeline]
         super().__init__(pipeline=with_our_loader(steps, as_stored, options.get("metainfo")), **options)
         transforms = self.pipeline.transforms
-        for place, step in enumerate(transforms):
+        for index, step in enumerate(transforms):
             if isinstance(
                 step, RandomWindows
             ):  # it runs the earlier steps itself, for each image that it needs
-                step.draw_from(self, transforms[:place])
-                self.pipeline.transforms = transforms[place:]
+                step.draw_from(self, transforms[:index])
+                self.pipeline.transforms = transforms[index:]
 
     def COCOAPI(self, path: str) -> Annotations:
         """Read the annotations. mmdet calls this by its reader's name."""
-        split = Split("", Path(self.data_prefix["img"]), Path(path), self.part, self.format)
+        split = Split(
+            "", Path(self.data_prefix["img"]), Path(path), self.part, self.format, origin=self.origin
+        )
         return Annotations(list_objects(split), self.metainfo["classes"])

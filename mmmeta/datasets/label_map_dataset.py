@@ -7,10 +7,10 @@ from typing import Any
 
 from mmseg.datasets import BaseSegDataset, RandomCrop
 
-from mmmeta.datasets.description import Code, Split
-from mmmeta.datasets.pixels import list_pairs, read_labels
-from mmmeta.datasets.transforms.loading import Sample, with_our_loader
-from mmmeta.nodes import type_of
+from mmmeta.datasets.info import Code, Split
+from mmmeta.datasets.pixel_labels import list_pairs, read_labels
+from mmmeta.datasets.transforms.image_loading import Sample, with_our_loader
+from mmmeta.utils.nodes import type_of
 
 
 @dataclass
@@ -44,19 +44,23 @@ class LabelMapDataset(BaseSegDataset):
         part: Any = None,
         as_stored: bool = False,
         format: str | None = None,
+        origin: int | None = None,
         **options: Any,
     ) -> None:
         self.part = part
         self.as_stored = as_stored
         self.format = format
+        self.origin = origin
         steps = _with_our_labels(pipeline, metainfo["codes"])
         super().__init__(pipeline=with_our_loader(steps, as_stored, metainfo), metainfo=metainfo, **options)
 
     def load_data_list(self) -> list[Sample]:
         image_folder = Path(self.data_prefix["img_path"])
-        label_place = Path(self.data_prefix["seg_map_path"])
+        label_path = Path(self.data_prefix["seg_map_path"])
         samples = []
-        for image, labels in list_pairs(Split("", image_folder, label_place, self.part, self.format)):
+        for image, labels in list_pairs(
+            Split("", image_folder, label_path, self.part, self.format, origin=self.origin)
+        ):
             sample: Sample = {"img_path": str(image), "reduce_zero_label": False, "seg_fields": []}
             if isinstance(labels, Path):
                 sample["seg_map_path"] = str(labels)

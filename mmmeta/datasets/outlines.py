@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mmmeta.datasets.description import Classes, Code, Description, Split, Summary
-from mmmeta.datasets.images import Size
-from mmmeta.datasets.objects import describe_objects, list_objects
-from mmmeta.errors import UserError
+from mmmeta.datasets.images.image_files import Size
+from mmmeta.datasets.info import Classes, Code, DatasetInfo, Split, Summary
+from mmmeta.datasets.object_labels import describe_objects, list_objects
+from mmmeta.utils.errors import UserError
 
 BACKGROUND = "background"
 
@@ -64,21 +64,23 @@ def list_outlines(split: Split) -> list[tuple[Path, Outlines]]:
 
 def describe_outlines(
     splits: Sequence[Split], chosen: Classes, trained: Classes, left_out: Classes
-) -> Description:
-    """What lies outside every mask is the class `background`. Pixels are counted from the areas."""
+) -> DatasetInfo:
+    """Read outlines as pixels, counted from their areas. What lies outside them all is `background`."""
     names = [split.name for split in splits]
     if trained:
-        description = describe_objects(splits, trained, left_out, names)
+        info = describe_objects(splits, trained, left_out, names)
     else:
-        description = describe_objects(splits, chosen, None, names)
-    classes = trained or (BACKGROUND, *(name for name in description.classes if name != BACKGROUND))
+        info = describe_objects(splits, chosen, None, names)
+    classes = trained or (BACKGROUND, *(name for name in info.classes if name != BACKGROUND))
     if BACKGROUND not in classes or len(classes) > 255:
         raise UserError(
             f"{splits[0].labels} holds objects. To serve a segmentor, they need a model with a class called "
             f"{BACKGROUND}, and at most 255 classes in all."
         )
-    summaries = [_in_pixels(summary, classes) for summary in description.summaries]
-    return replace(description, classes=classes, codes=classes, category_ids=(), summaries=summaries)
+    summaries = [_in_pixels(summary, classes) for summary in info.summaries]
+    return replace(
+        info, classes=classes, codes=classes, category_ids=(), has_stacked_labels=False, summaries=summaries
+    )
 
 
 def _in_pixels(summary: Summary, classes: Classes) -> Summary:

@@ -85,7 +85,7 @@ def _splits_in(folder: str, changed_at: int) -> dict[str, str]:
 
 
 def in_subset(files: Iterable[str], root: Path, subset: str) -> list[str]:
-    """No subset means the files in no split, or else all: a stored run may have merged the splits."""
+    """Return a subset's files. None means those in no split, or else all, as a stored run merged them."""
     splits = {file: split_on_the_way(file, root) or "" for file in files}
     chosen = [file for file, split in splits.items() if split == subset]
     return chosen if chosen or subset else list(splits)

@@ -10,16 +10,16 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.hooks import Hook
 
-from mmmeta.config import stored
-from mmmeta.config.reading import RunConfig
+from mmmeta.config.files import stored
+from mmmeta.config.files.reading import RunConfig
 from mmmeta.config.tracking import fit_tracking
 from mmmeta.engine import work_dir
 from mmmeta.engine.framework_output import FrameworkOutput
-from mmmeta.engine.hooks.machine import FitEvaluationToMemory, LeanEvaluation
-from mmmeta.engine.machine import fit_to_machine
+from mmmeta.engine.hooks.machine_hooks import FitEvaluationToMemory, LeanEvaluation
+from mmmeta.engine.machine.fitting import fit_to_machine
 from mmmeta.engine.runner import FittedRunner
 from mmmeta.flags import Flags
-from mmmeta.nodes import walk
+from mmmeta.utils.nodes import walk
 
 
 def build_runner(

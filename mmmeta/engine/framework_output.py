@@ -9,9 +9,9 @@ from typing import Any
 
 from mmengine.logging import MMLogger
 
-from mmmeta.errors import SetupWarning, SlowPathWarning
-from mmmeta.log import is_note
 from mmmeta.ops import self_test
+from mmmeta.utils.errors import SetupWarning, SlowPathWarning
+from mmmeta.utils.log import is_note
 
 
 class _Notes(logging.Handler):
@@ -47,7 +47,7 @@ class FrameworkOutput(io.TextIOBase):
         logger.handlers = [self._notes]
 
     def attach(self, logger: MMLogger) -> None:
-        """The run's own logger, which also keeps its file."""
+        """Take over the run's own logger, which also keeps its file."""
         files = [handler for handler in logger.handlers if isinstance(handler, logging.FileHandler)]
         self.silence(logger)
         logger.handlers += files

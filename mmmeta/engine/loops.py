@@ -1,8 +1,9 @@
 """MMEngine's training loops, made to resume exactly and to accumulate gradients."""
 
+from bisect import bisect
 from collections.abc import Generator
 from contextlib import closing
-from itertools import chain, islice, repeat
+from itertools import islice
 from typing import Any
 
 from mmengine.config import Config
@@ -10,16 +11,14 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 
 from mmmeta.config.schedule import STANDARD_LOOPS, by_epoch
-from mmmeta.engine.devices import DeviceBatches, build_loader
-from mmmeta.engine.hooks.checkpoints import SafeCheckpointHook
-from mmmeta.engine.hooks.hold_backbone import hold_in
+from mmmeta.engine.hooks.safe_saving import SafeCheckpointHook
 from mmmeta.engine.passes import Passes
-from mmmeta.engine.reused_batches import Reuse
+from mmmeta.engine.recipe_devices import DeviceBatches, build_loader
 from mmmeta.engine.scalars import LossWatch
 from mmmeta.engine.seeded_batches import SeededBatches
-from mmmeta.errors import UserError
-from mmmeta.nodes import type_of
 from mmmeta.registry import LOOPS
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import type_of
 
 _WORKER_OPTIONS = (
     "num_workers",
@@ -31,7 +30,7 @@ _WORKER_OPTIONS = (
 
 
 def use_our_loop(cfg: Config) -> None:
-    """A loop of the user's own stays."""
+    """Put our loop in place of a standard one. The user's own stays."""
     if type_of(cfg.train_cfg) in STANDARD_LOOPS:
         cfg.train_cfg.pop("by_epoch", None)
         cfg.train_cfg.type = "mmmeta.EpochLoop" if by_epoch(cfg) else "mmmeta.IterLoop"
@@ -95,13 +94,6 @@ class _ExactLoop:
         self._iter += 1
 
 
-class _Skippable(chain[Any]):
-    def skip_iter(self, count: int) -> None:
-        """OneDL's fork of MMEngine discards batches through this."""
-        for _ in range(count):
-            next(self)
-
-
 @LOOPS.register_module()
 class IterLoop(_ExactLoop, IterBasedTrainLoop):
     """`epochs` cuts the run into that many equal parts, which hooks and heads take for epochs."""
@@ -110,45 +102,50 @@ class IterLoop(_ExactLoop, IterBasedTrainLoop):
         super().__init__(*arguments, **options)
         self._max_epochs = epochs
 
-    def _epoch_due(self) -> int:
-        """Return the part in which the next iteration ends, so that any run reaches the last."""
-        return ((self._iter + 1) * self._max_epochs - 1) // self._max_iters
+    def position(self, iteration: int) -> int:
+        """Return how far the schedule has come after so many iterations. Here the two are the same."""
+        return iteration
 
-    def _batches(self) -> Generator[Any, None, None]:
+    def run(self) -> Any:
+        self._epoch = min(self._epoch, self._epoch_at(self._iter))  # a resumed run may have been lengthened
+        self.runner.call_hook("before_train")
+        self.runner.call_hook("before_train_epoch")
+        with closing(self.batches), closing(self.each_batch()) as batches:
+            while self._iter < self._max_iters and not self.stop_training:
+                self.runner.model.train()
+                self.step(self._iter, next(batches))
+                if self.runner.val_loop is not None and self.is_validation_due():
+                    self.validate()
+        self.runner.call_hook("after_train_epoch")
+        self.runner.call_hook("after_train")
+        return self.runner.model
+
+    def is_validation_due(self) -> bool:
+        """Say whether the last step ended the run, or reached or passed a planned validation."""
+        before = self.position(self._iter - 1)
+        now = self.position(self._iter)
+        self.val_interval = self.dynamic_intervals[bisect(self.dynamic_milestones, now + 1) - 1]
+        has_passed_one = now // self.val_interval > before // self.val_interval
+        return now >= self.val_begin and (has_passed_one or self._iter == self._max_iters)
+
+    def validate(self) -> None:
+        self.runner.val_loop.run()
+
+    def each_batch(self) -> Generator[Any, None, None]:
         indices = self.batches.endless_indices(self._iter)
         while True:
-            while self._epoch < self._epoch_due():
+            while self._epoch < self._epoch_at(self._iter):
                 self.runner.call_hook("after_train_epoch")
                 self._epoch += 1
                 self.runner.call_hook("before_train_epoch")
                 self.runner.model.train()
             # Workers must not read ahead into a part whose pipeline may differ.
-            end = (self._epoch + 1) * self._max_iters // self._max_epochs
-            yield from self.batches.load(self.runner, islice(indices, end - self._iter), self._iter)
+            steps = bisect(range(self._iter, self._max_iters), self._epoch, key=self._epoch_at)
+            yield from self.batches.load(self.runner, islice(indices, max(steps, 1)), self._iter)
 
-    def _reused_batches(self, reuse: Reuse) -> Generator[Any, None, None]:
-        first = reuse.oldest_needed(self._iter)
-        with closing(self.batches.load(self.runner, self.batches.endless_indices(first), first)) as batches:
-            yield from reuse.in_order(batches, self._iter)
-
-    def run(self) -> Any:
-        self._epoch = min(self._epoch, self._epoch_due())  # a resumed run may have been lengthened
-        hold = hold_in(self.runner)
-        # Parts may differ in their pipelines, so no batch may come again in a later one.
-        reuses = hold is not None and hold.reuse.times > 1 and self._max_epochs == 1
-        batches = self._reused_batches(hold.reuse) if hold and reuses else self._batches()
-        with closing(self.batches), closing(batches):
-            # MMEngine draws and discards one batch for each iteration that is already done.
-            self.dataloader_iterator = _Skippable(repeat(None, self._iter), batches)
-            return super().run()
-
-    def run_iter(self, data_batch: Any) -> None:
-        self.step(self._iter, data_batch)
-        hold = hold_in(self.runner)
-        if hold and hold.validate and hold.reuse.end == self._iter and self.runner.val_loop is not None:
-            is_due_anyway = self._iter % self.val_interval == 0 or self._iter == self._max_iters
-            if self._iter >= self.val_begin and not is_due_anyway:
-                self.runner.val_loop.run()
+    def _epoch_at(self, iteration: int) -> int:
+        """Return the part in which this iteration ends, so that any run reaches the last."""
+        return max(self.position(iteration + 1) * self._max_epochs - 1, 0) // self.position(self._max_iters)
 
 
 @LOOPS.register_module()

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from mmengine.model import BaseModel
 
-from mmmeta.errors import UserError
-from mmmeta.tasks.task import Task
+from mmmeta.tasks import Task
+from mmmeta.utils.errors import UserError
 
 _MULTIPLE = 32
 
 
 def session_options() -> Any:
-    """ONNX Runtime gets as many threads as torch, and logs only errors."""
+    """Give ONNX Runtime as many threads as torch, and have it log only errors."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -56,8 +56,10 @@ class OnnxModel(BaseModel):
         self.takes_batches = self.session.get_inputs()[0].shape[0] != 1
         rule = json.loads(self.session.get_modelmeta().custom_metadata_map["resize"])
         self.filling = np.array(rule.get("pad_rgb", 0), np.float32).reshape(-1, 1, 1)
-        self.stretches = rule.get("fill") == "stretch" and task.fill is not None
-        self.data_preprocessor.pad_size_divisor = 1 if task.fill is None or self.stretches else _MULTIPLE
+        self.stretches = rule.get("fill") == "stretch" and task.config.fill is not None
+        self.data_preprocessor.pad_size_divisor = (
+            1 if task.config.fill is None or self.stretches else _MULTIPLE
+        )
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
         raise UserError("an ONNX file only predicts. To train, start from the run or its safetensors file.")
@@ -72,9 +74,9 @@ class OnnxModel(BaseModel):
             if self.inputs_seen is not None:
                 self.inputs_seen += np.split(batch, len(batch))
             outputs = dict(zip(self.names, values, strict=True))
-            for place, sample in enumerate(samples[start : start + count]):
-                self.task.put_prediction(
-                    sample, self.task.result_from_onnx(outputs, place, sample, self.max_detections)
+            for index, sample in enumerate(samples[start : start + count]):
+                self.task.results.put_prediction(
+                    sample, self.task.export.result_from_onnx(outputs, index, sample, self.max_detections)
                 )
         return samples
 
@@ -82,7 +84,7 @@ class OnnxModel(BaseModel):
 
     def _prepared(self, image: torch.Tensor) -> np.ndarray:
         pixels = image.flip(0).float()
-        if self.task.fill is None:
+        if self.task.config.fill is None:
             return pixels.numpy()
         full = [side + -side % _MULTIPLE for side in pixels.shape[1:]]
         if self.stretches:

@@ -13,14 +13,12 @@ from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
-from mmmeta.engine.devices import Device
-from mmmeta.engine.hooks.hold_backbone import hold_in
-from mmmeta.engine.memory import Batch, images_in, is_out_of_gpu_memory, release_memory, split_batch
-from mmmeta.engine.reused_batches import ReusedBatch
+from mmmeta.engine.machine.memory import Batch, images_in, is_out_of_gpu_memory, release_memory, split_batch
+from mmmeta.engine.recipe_devices import Device
 from mmmeta.engine.runner import bare_model
 from mmmeta.engine.seeded_batches import seed_generators, seed_of
-from mmmeta.errors import UserError
-from mmmeta.log import note
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
 
 _REHEARSED_STEPS = 3
 _COPIES_OF_THE_WEIGHTS = 2  # in AdamW's state, which the first update allocates
@@ -33,7 +31,8 @@ class Passes:
         self.runner = runner
         self.devices = devices
         self.count = count  # for each device's batch
-        self.first_iter: int | None = None
+        self.may_split = True  # further, when memory runs out
+        self.rehearsals = _REHEARSED_STEPS  # that are yet to come
 
     def seed(self, device: Device) -> None:
         seed_generators(seed_of(self.runner.seed, device.rank, self.runner.iter), devices=True)
@@ -43,7 +42,8 @@ class Passes:
         batch = batches[0]
         if self.runner.distributed:
             # Inside a real step, the others would wait for a process that has run out of memory.
-            if self._is_due_for_rehearsal():
+            if self.rehearsals and _has_fixed_memory():
+                self.rehearsals -= 1
                 self._agree_on_count(batch)
                 self.seed(self.devices[0])
             return self._update(batches)
@@ -108,8 +108,7 @@ class Passes:
         return is_out_of_gpu_memory(error) and self.count < self._most_passes(batch)
 
     def _most_passes(self, batch: Batch) -> int:
-        # A reused batch keeps its features pass by pass.
-        if not self._can_accumulate() or isinstance(batch, ReusedBatch):
+        if not (self.may_split and self._can_accumulate()):
             return 1
         return max(images_in(batch) // (2 if self._has_batch_norm() else 1), 1)
 
@@ -125,17 +124,12 @@ class Passes:
         )
         note(f"{line} BatchNorm sees one pass at a time." if self._has_batch_norm() else line)
 
-    def _is_due_for_rehearsal(self) -> bool:
-        """Memory grows at the start, and when a held backbone begins to learn."""
-        iteration = self.runner.iter
-        if self.first_iter is None:
-            self.first_iter = iteration
-        hold = hold_in(self.runner)
-        starts = [self.first_iter, (hold.reuse.end or 0) if hold else 0]
-        return _has_fixed_memory() and any(0 <= iteration - start < _REHEARSED_STEPS for start in starts)
+    def expect_more_memory(self) -> None:
+        """Rehearse the next steps, as the first ones are."""
+        self.rehearsals = _REHEARSED_STEPS
 
     def _agree_on_count(self, batch: Batch) -> None:
-        """Each process finds alone how many passes it needs, and all take the most."""
+        """Take the most passes that any process has found that it needs."""
         before = self.count
         with _alone():
             while self.count < self._most_passes(batch) and not self._fits(batch):
@@ -172,7 +166,7 @@ def _has_fixed_memory() -> bool:
 
 @contextmanager
 def _alone() -> Iterator[None]:
-    """SyncBN and the losses' means talk to other processes only if there is a default group."""
+    """Hide the default group, without which SyncBN and the losses' means talk to no other process."""
     group = dist.group.WORLD
     dist.group.WORLD = None
     try:

@@ -15,16 +15,16 @@ from mmmeta.config import tta
 from mmmeta.config.max_detections import head_max_detections
 from mmmeta.config.model_file import is_onnx
 from mmmeta.config.tiling import tiling_of
-from mmmeta.engine import layout
-from mmmeta.engine.fast_types import with_fast_types
-from mmmeta.engine.machine import wants_speed
+from mmmeta.engine.machine import layout
+from mmmeta.engine.machine.fast_types import with_fast_types
+from mmmeta.engine.machine.fitting import wants_speed
 from mmmeta.engine.onnx_model import OnnxModel
 from mmmeta.engine.optim.quick_steps import speed_up_steps
 from mmmeta.engine.scalars import DeferredMessageHub
 from mmmeta.evaluation.batching import LARGEST_BATCH, pads_each_image_alike
 from mmmeta.evaluation.loop import BatchedTestLoop, BatchedValLoop, ByShapeSampler
-from mmmeta.nodes import type_of, walk
 from mmmeta.tasks import task_of
+from mmmeta.utils.nodes import type_of, walk
 
 
 def bare_model(runner: Runner) -> Any:
@@ -82,7 +82,7 @@ class FittedRunner(Runner):
         if isinstance(optimizer, torch.optim.Optimizer):
             layout.match_weights(optimizer)
 
-    def close_loaders(self) -> None:
+    def close(self) -> None:
         """End lasting workers. At the process's exit, older torch waits 5 s for each (pytorch#81794)."""
         for loop in (self._train_loop, self._val_loop, self._test_loop):
             workers: Any = getattr(getattr(loop, "dataloader", None), "_iterator", None)

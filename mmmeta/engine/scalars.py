@@ -9,7 +9,7 @@ import torch
 from mmengine.logging import MessageHub
 from torch import Tensor
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 PAUSE = 5.0  # seconds between readings
 
@@ -45,7 +45,7 @@ class DeferredMessageHub(MessageHub):
         return super().log_scalars
 
     def get_scalar(self, key: str) -> Any:
-        """The timer asks for its own entry in every step."""
+        """Return an entry. The timer asks for its own in every step."""
         is_current = key in self._log_scalars and all(key != item[0] for item in self._unread)
         return self._log_scalars[key] if is_current else super().get_scalar(key)
 

@@ -14,14 +14,14 @@ import torch
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader, Dataset
 
-from mmmeta.engine.devices import Device, DeviceBatches
+from mmmeta.engine.recipe_devices import Device, DeviceBatches
 
 WorkerStart = Callable[[int], None]
 StepIndices = tuple[list[int], ...]  # of each device's batch
 
 
-def seed_of(*place: int) -> int:
-    return int(np.random.SeedSequence(place).generate_state(1)[0])
+def seed_of(*position: int) -> int:
+    return int(np.random.SeedSequence(position).generate_state(1)[0])
 
 
 def seed_generators(seed: int, devices: bool = False) -> None:
@@ -60,7 +60,7 @@ class SeededBatches:
         vars(template)["persistent_workers"] = bool(worker_options.get("persistent_workers"))
 
     def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        """This object is the batch sampler of a loader that outlasts an epoch."""
+        """Yield an epoch's batches, as the batch sampler of a loader that outlasts it."""
         return self.keys
 
     def close(self) -> None:
@@ -113,7 +113,7 @@ def start_worker(own_start: WorkerStart | None, worker: int) -> None:
 
 
 def _outlive_signals() -> None:
-    """A terminal or a scheduler signals every process. Workers must serve on until the trainer has saved."""
+    """Have a worker serve on until the trainer has saved, though a terminal signals every process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if not hasattr(signal, "sigwaitinfo"):
         return

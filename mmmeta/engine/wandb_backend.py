@@ -24,5 +24,5 @@ class WandbVisBackend(visualization.WandbVisBackend):
 
     @force_init_env
     def add_config(self, config: Config, **options: Any) -> None:
-        """MMEngine's own also uploads every .py file below the current folder."""
+        """Upload the config alone. MMEngine's own also uploads every .py file below the current folder."""
         self._wandb.config.update(config.to_dict(), allow_val_change=True)

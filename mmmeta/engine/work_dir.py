@@ -9,22 +9,29 @@ from typing import Any
 from filelock import FileLock, Timeout
 from mmengine.dist import barrier, is_main_process
 
-from mmmeta.config import stored
-from mmmeta.errors import UserError
-from mmmeta.log import note
-from mmmeta.saving import PARTIAL, Folder
+from mmmeta.config.files import stored
+from mmmeta.datasets.info import DatasetInfo
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.saving import PARTIAL, Folder
 
 LOCK = ".mmmeta.lock"
 _EARLIER = "earlier_results"
 
 
 def opened(folder: Path, inputs: Iterable[Path] = (), overwrite: bool = False) -> Folder:
-    """The checkpoints of a stored run are that run's, even where it has no record of written files."""
+    """Open a work directory. A stored run's checkpoints are its own, even with no record of written files."""
     out = Folder(folder, inputs, overwrite)
     checkpoints = [path.name for path in stored.checkpoints_in(folder)]
     if checkpoints and not out.has_written(stored.POINTER):
         out.adopt([stored.POINTER, *checkpoints])
     return out
+
+
+def inputs_at_risk(info: DatasetInfo) -> list[Path]:
+    """Return the data's files that have the name of one that a run writes."""
+    files = (path for summary in info.summaries for path in (summary.split.labels, *summary.files))
+    return [path for path in files if path.name in (*stored.REPORT_FILES, stored.PREVIEW)]
 
 
 def claim(out: Folder, names: Sequence[str]) -> None:
@@ -45,7 +52,7 @@ def _unrecorded_results(out: Folder) -> list[str]:
 
 
 def _keep_results(out: Folder, names: Sequence[str]) -> None:
-    """Nobody knows who wrote these files, so each is copied before it becomes ours to replace."""
+    """Copy these files before they become ours to replace, since nobody knows who wrote them."""
     for name in names:
         out.write(Path(_EARLIER, name), (out.path / name).read_bytes())
     out.adopt(names)
@@ -61,7 +68,7 @@ def _keep_results(out: Folder, names: Sequence[str]) -> None:
 def claim_for_training(
     out: Folder, checkpoint: Path | None, meta: Mapping[str, Any], with_preview: bool
 ) -> None:
-    """`checkpoint` is the one to resume, and its `meta` says how far it had come."""
+    """Claim a run's files. `checkpoint` is the one to resume, and its `meta` says how far it had come."""
     if checkpoint:
         out.adopt([stored.POINTER, checkpoint.name])  # a pointer may be corrected by hand
     names = [stored.POINTER, *stored.REPORT_FILES]
@@ -77,7 +84,7 @@ def claim_for_training(
 
 
 def save_config(out: Folder, text: str, log_folder: str) -> None:
-    """A saved config that may have been edited by hand is kept beside the new log."""
+    """Save the config. An earlier one that may have been edited by hand is kept beside the new log."""
     if stored.is_saved_run(out.path) and not out.owns(stored.CONFIG):
         kept = Path(log_folder, "earlier_config.py")
         out.write(kept, (out.path / stored.CONFIG).read_bytes())
@@ -94,7 +101,7 @@ def create(folder: Path) -> None:
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Keep other runs out. The lock dies with its process."""
     create(folder)
     lock = FileLock(folder / LOCK, timeout=0, fallback_to_soft=False)  # a soft lock would outlive a kill

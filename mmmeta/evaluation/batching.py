@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from mmmeta.errors import UserError
 from mmmeta.registry import stock_class
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.packages import package_of
 
 LARGEST_BATCH = 8
 
@@ -23,7 +24,7 @@ _Item = TypeVar("_Item")
 
 def pads_each_image_alike(model: Any) -> bool:
     classes = (stock_class(model), stock_class(model.data_preprocessor))
-    is_known = all(item.__module__.startswith(("mmdet.", "mmseg.", "mmmeta.models.")) for item in classes)
+    is_known = all(package_of(item) in ("mmdet", "mmseg", "mmmeta") for item in classes)
     return is_known and classes[0].__name__ in _PADDING_MODELS
 
 
@@ -83,6 +84,6 @@ class ShapeBatcher:
 
 
 def _pixels(image: Packed) -> int:
-    """Masks and label maps come at the image's original size, which may be the larger."""
+    """Count an image's pixels at its original size, at which masks and label maps come, if that is larger."""
     height, width = image["data_samples"].get("ori_shape", (0, 0))[:2]
     return max(image["inputs"][0].numel(), height * width)

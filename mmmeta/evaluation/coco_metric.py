@@ -9,15 +9,15 @@ import numpy as np
 from mmdet import evaluation
 from mmengine.logging import MMLogger
 
-from mmmeta.coco_records import coco_records
 from mmmeta.datasets.coco_dataset import Annotations
-from mmmeta.datasets.description import Split
 from mmmeta.datasets.formats import coco as coco_json
-from mmmeta.datasets.objects import list_objects
+from mmmeta.datasets.info import Split
+from mmmeta.datasets.object_labels import list_objects
 from mmmeta.evaluation import coco_scores
-from mmmeta.log import note
-from mmmeta.patches import Patches
-from mmmeta.saving import NamedFile
+from mmmeta.utils.coco_records import coco_records
+from mmmeta.utils.cropped_masks import CroppedMasks
+from mmmeta.utils.log import note
+from mmmeta.utils.saving import NamedFile
 
 _COCO_LIMIT = 100
 
@@ -40,6 +40,7 @@ class CocoMetric(evaluation.CocoMetric):
         images: str | None = None,
         part: Any = None,
         format: str | None = None,
+        origin: int | None = None,
         max_detections: int | None = None,
         in_tiles: bool = False,
         overwrite: bool = False,
@@ -58,7 +59,9 @@ class CocoMetric(evaluation.CocoMetric):
         if self.max_detections != _COCO_LIMIT or not has_coco_limit:
             self._count_up_to(self.max_detections)
 
-        self.split = Split("", Path(images or ""), Path(ann_file), part, format) if ann_file else None
+        self.split = (
+            Split("", Path(images or ""), Path(ann_file), part, format, origin=origin) if ann_file else None
+        )
         if self.split:
             self.truth = list_objects(self.split) if images else coco_json.read(self.split, with_images=False)
         self.dumps: dict[str, NamedFile] = {}
@@ -77,7 +80,7 @@ class CocoMetric(evaluation.CocoMetric):
             del self.truth
         for sample in data_samples:
             instances = sample["pred_instances"]
-            if isinstance(instances.get("masks"), Patches):
+            if isinstance(instances.get("masks"), CroppedMasks):
                 instances["masks"] = instances["masks"].run_length_codes()
         super().process(data_batch, data_samples)
 

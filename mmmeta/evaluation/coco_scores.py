@@ -24,7 +24,7 @@ def score(
     detection_limits: Sequence[int],
     max_detections: int = 100,
 ) -> Scores:
-    """A category's id in `truth` is its label plus 1. mAP is at `max_detections`, one of three limits."""
+    """Score with mAP at `max_detections`, one of three limits. A category's id is its label plus 1."""
     # In the ids' order, which breaks ties in score. An id may be text.
     image_ids = sorted(image["id"] for image in truth["images"])
     numbers = {image_id: number for number, image_id in enumerate(image_ids, 1)}
@@ -87,7 +87,7 @@ def _boxes(predictions: Sequence[Mapping[str, Any]], numbers: Mapping[Any, int])
 
 
 def _masks(predictions: Sequence[Mapping[str, Any]], numbers: Mapping[Any, int]) -> list[dict[str, Any]]:
-    """The records have no box, so that an object's size is its mask's."""
+    """Return records with no box, so that an object's size is its mask's."""
     records = []
     for prediction in predictions:
         image_id = numbers[prediction["img_id"]]

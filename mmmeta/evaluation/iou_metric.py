@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from mmseg import evaluation
 
-from mmmeta.errors import UserError
-from mmmeta.saving import Folder
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.saving import Folder
 
 
 class IoUMetric(evaluation.IoUMetric):

@@ -9,7 +9,7 @@ from mmengine.dataset import DefaultSampler
 from mmengine.runner import TestLoop, ValLoop
 from mmengine.runner.amp import autocast
 
-from mmmeta.datasets.images import header
+from mmmeta.datasets.images.image_files import header
 from mmmeta.evaluation.batching import Packed, ShapeBatcher, collate
 
 Single = dict[str, Any]  # a loader's batch of one image

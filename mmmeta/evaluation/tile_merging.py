@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from mmmeta.patches import Patches, united
 from mmmeta.results import Detections, Segmentation
+from mmmeta.utils.cropped_masks import CroppedMasks, united
 
 Window = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -35,7 +35,7 @@ def windows_of(shape: Sequence[int], tile: int) -> list[Window]:
 
 
 def merge_label_maps(parts: Iterable[Segmentation], windows: Sequence[Window]) -> Segmentation:
-    """Each pixel comes from the tile whose centre is nearest."""
+    """Take each pixel from the tile whose centre is nearest."""
     labels = np.zeros(windows[-1][:1:-1], np.int64)
     shares = []
     for axis in (0, 1):
@@ -50,7 +50,7 @@ def merge_label_maps(parts: Iterable[Segmentation], windows: Sequence[Window]) -
 
 
 def merge_detections(parts: Iterable[Detections], windows: Sequence[Window]) -> Detections:
-    """An object gets its best view that no seam cuts. One too large for that gets the union of its views."""
+    """Give each object its best view that no seam cuts, or the union of its views if it is too large."""
     views = list(parts)
     frames = np.array(windows, np.float32)
     tiles = np.repeat(np.arange(len(views)), list(map(len, views)))
@@ -84,7 +84,7 @@ def merge_detections(parts: Iterable[Detections], windows: Sequence[Window]) -> 
         for view, (left, top, _, _) in zip(views, windows, strict=True):
             patches += [patch.moved(top, left) for patch in getattr(view.patches, "items", ())]
         _, _, width, height = windows[-1]
-        masks = Patches([united([patches[view] for view in group]) for group in used], (height, width))
+        masks = CroppedMasks([united([patches[view] for view in group]) for group in used], (height, width))
     return Detections(
         np.array(joined, np.float32).reshape(-1, 4),
         np.array([scores[group].max() for group in groups], np.float32),

@@ -14,15 +14,15 @@ from mmengine.registry import MODELS, DefaultScope
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
+from mmmeta.config.data.input_bands import bands_of
+from mmmeta.config.files.reading import has_our_backbone
 from mmmeta.config.initial_weights import drop_backbone_weights
-from mmmeta.config.input_bands import bands_of
-from mmmeta.config.reading import has_our_backbone
 from mmmeta.config.tiling import tiling_of
 from mmmeta.models import create_backbone
 from mmmeta.models.backbones.skeleton import Skeleton
-from mmmeta.models.classifier_neck import ClassifierNeck
+from mmmeta.models.necks.classifier_neck import ClassifierNeck
 from mmmeta.tasks import task_of
-from mmmeta.tasks.task import Shape
+from mmmeta.tasks.task_exports import Shape
 
 _IMAGENET_SIDE = 224
 _IMAGENET_CLASSES = 1000
@@ -43,7 +43,7 @@ class Count:
 
 
 def count_backbone(name: str, size: int | None = None, **options: Any) -> Count:
-    """It has its ImageNet classifier, as in the papers' tables."""
+    """Count a backbone with its ImageNet classifier, as in the papers' tables."""
     side = size or _IMAGENET_SIDE
     options = {"image_size": side, **options, "out_indices": (3,), "out_norm": False, "fused": False}
     with torch.random.fork_rng(devices=[]):
@@ -57,7 +57,7 @@ def count_backbone(name: str, size: int | None = None, **options: Any) -> Count:
 
 
 def count_config(cfg: Config, size: int | None = None) -> Count:
-    """By default the image is as large as the config tests it. An R-CNN has all its proposals, 100 masks."""
+    """Count a model, by default at its test size. An R-CNN has all its proposals, and 100 masks."""
     cfg = deepcopy(cfg)
     drop_backbone_weights(cfg)
     if has_our_backbone(cfg):
@@ -68,7 +68,7 @@ def count_config(cfg: Config, size: int | None = None) -> Count:
     with scope, torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # the number of proposals must not change from call to call
         model = revert_sync_batchnorm(MODELS.build(cfg.model))
-        sample = task.random_sample(shape)
+        sample = task.export.random_sample(shape)
         shapes = dict.fromkeys(("img_shape", "ori_shape", "pad_shape", "batch_input_shape"), shape)
         sample.set_metainfo({**shapes, "scale_factor": (1.0, 1.0)})
         images = torch.randn(1, bands_of(cfg), *shape)
@@ -78,8 +78,8 @@ def count_config(cfg: Config, size: int | None = None) -> Count:
 def _tested_shape(cfg: Config) -> Shape:
     tiling = tiling_of(cfg)
     task = task_of(cfg)
-    height, width = (round(tiling.tile * tiling.scale),) * 2 if tiling else task.tested_shape(cfg)
-    if task.fill is None:
+    height, width = (round(tiling.tile * tiling.scale),) * 2 if tiling else task.export.tested_shape(cfg)
+    if task.config.fill is None:
         return height, width
     return height + -height % _MULTIPLE, width + -width % _MULTIPLE
 
@@ -139,6 +139,6 @@ def _parameters(module: nn.Module) -> int:
 
 
 def _attention_on_a_cpu() -> dict[Any, Any]:
-    """torch counts fused attention only on a GPU. Older versions have no such op."""
+    """Return a formula for fused attention, which torch counts only on a GPU. Older versions lack the op."""
     op = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
     return {op: lambda query, key, value, *_, **__: sdpa_flop_count(query, key, value)} if op else {}

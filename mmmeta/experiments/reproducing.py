@@ -7,11 +7,11 @@ from typing import Any
 from mmengine.device import get_device
 
 from mmmeta import api
-from mmmeta.config import stored
+from mmmeta.config.files import stored
 from mmmeta.config.published import SCORES, why_not_the_whole_set
-from mmmeta.errors import UserError, suggestion
 from mmmeta.ops import self_test
-from mmmeta.shipped import shipped_configs
+from mmmeta.utils.errors import UserError, suggestion
+from mmmeta.utils.shipped import shipped_configs
 from mmmeta.weights import zoo
 
 PATH_TOLERANCE = 0.1  # in points, between the kernels' score and the plain path's

@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from mmmeta.config import stored
-from mmmeta.config.reading import read_config
+from mmmeta.config.files import stored
+from mmmeta.config.files.reading import read_config
 from mmmeta.engine.framework_output import capture_framework_output
 from mmmeta.experiments.counting import Cost, count_config
-from mmmeta.spreadsheets import csv_text
 from mmmeta.tasks import TASKS
+from mmmeta.utils.spreadsheets import csv_text
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -37,7 +37,7 @@ class Row:
     unfinished: int = 0
 
     def mean_and_spread(self, key: str) -> tuple[float | None, float | None]:
-        """The spread is the sample standard deviation, which one run does not have."""
+        """Return the mean and the sample standard deviation, which one run does not have."""
         values = [value for scores in self.scores if (value := scores.get(key)) is not None and value != -1]
         if not values or len(values) < len(self.scores):  # a mean without the run that diverged would flatter
             return None, None
@@ -59,8 +59,8 @@ def cost_of(run: Path) -> Cost | None:
 def text_rows(rows: Sequence[Row]) -> list[list[str]]:
     """Return the header and the rows, with the main scores in percent."""
     keys = _setting_keys(rows)
-    main_scores = [key for key in _score_keys(rows) if any(key == task.main_score for task in TASKS)]
-    percent = {task.main_score: 100 / task.full_marks for task in TASKS}
+    main_scores = [key for key in _score_keys(rows) if any(key == task.results.main_score for task in TASKS)]
+    percent = {task.results.main_score: 100 / task.results.full_marks for task in TASKS}
     scores = main_scores or _score_keys(rows)
     lines = [[*keys, "runs", "M parameters", "GMACs", *scores]]
     for row in rows:
@@ -79,7 +79,7 @@ def text_rows(rows: Sequence[Row]) -> list[list[str]]:
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    """It has every score, on the scale of metrics.json."""
+    """Return every score, on the scale of metrics.json."""
     keys = _setting_keys(rows)
     scores = _score_keys(rows)
     statistics = [f"{key} {name}" for key in scores for name in ("mean", "std")]
@@ -93,7 +93,7 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def as_latex(rows: Sequence[Row]) -> str:
-    """It needs the booktabs package."""
+    """Return a table that needs the booktabs package."""
     header, *body = text_rows(rows)
     settings = len(_setting_keys(rows))
     columns = "l" * settings + "r" * (len(header) - settings)
@@ -107,7 +107,7 @@ def _latex_line(cells: Sequence[str]) -> str:
 
 
 def _as_cell(text: str) -> Any:
-    """A negative number is no formula."""
+    """Return a negative number as a number, since it is no formula."""
     return int(text) if re.fullmatch(r"-[1-9]\d*", text) else text
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmmeta.errors import UserError
 from mmmeta.export.graph import Graph
+from mmmeta.utils.errors import UserError
 
 _FEATURE_ERROR = 1e-3
 

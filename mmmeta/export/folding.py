@@ -20,7 +20,7 @@ _ON_THE_CPU = torch.empty(0)
 
 @contextmanager
 def folded_blocks(model: nn.Module) -> Iterator[None]:
-    """While it is open, `model` has a `FoldedBlock` for each block with GroupNorm and a GELU MLP."""
+    """Give `model` a `FoldedBlock` for each block with GroupNorm and a GELU MLP, while this is open."""
     replaced = []
     for stage in [module for module in model.modules() if isinstance(module, Stage)]:
         for index, block in enumerate(stage.blocks):
@@ -58,14 +58,14 @@ class FoldedBlock(nn.Module):
         return x + self.fc2(F.gelu(self.fc1(standardised)))
 
     def _pooling_half(self, x: Tensor) -> Tensor:
-        """Pooling subtracts its input, so the norm's mean and bias cancel."""
+        """Add the pooling mixer. It subtracts its input, so the norm's mean and bias cancel."""
         mean = _mean(x)
         variance = (_mean(x * x) - mean * mean).relu()
         return x + self.block.mixer(x) * (self.gain / (variance + self.block.norm1.eps).sqrt())
 
 
 def _mean(x: Tensor) -> Tensor:
-    """Engines have a global pooling for their own layout, and no such reduction over all axes."""
+    """Average by global pooling, which engines have for their own layout."""
     return F.adaptive_avg_pool2d(x, 1).mean(1, keepdim=True)
 
 

@@ -9,14 +9,14 @@ from safetensors.torch import save
 
 from mmmeta.config.model_file import describe
 from mmmeta.engine.onnx_model import OnnxModel
-from mmmeta.errors import UserError
-from mmmeta.export import shrinking, sources, writing
+from mmmeta.export import preparing, shrinking, writing
 from mmmeta.export.scoring import Score, Scorer, has_data
 from mmmeta.flags import Flags
 from mmmeta.inference.predictor import Predictor
-from mmmeta.log import note
-from mmmeta.saving import NamedFile
-from mmmeta.tasks.task import Task
+from mmmeta.tasks import Task
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
+from mmmeta.utils.saving import NamedFile
 from mmmeta.weights.described import KEY, require_onnx, to_text
 
 
@@ -45,9 +45,9 @@ class Exported:
 
 
 def write_safetensors(run: str, checkpoint: str | None, flags: Flags, path: Path) -> None:
-    if sources.is_backbone(run):
+    if preparing.is_backbone(run):
         raise UserError(f"{run} is a backbone, and `mmmeta convert` writes its weights as safetensors.")
-    predictor = sources.exportable(run, checkpoint, flags)
+    predictor = preparing.exportable(run, checkpoint, flags)
     out = NamedFile(path, [Path(predictor.cfg.load_from)], flags.overwrite)
     description = to_text(describe(predictor.cfg, predictor.trained, with_model=True))
     # Copies, since safetensors refuses tensors that share memory.
@@ -58,7 +58,7 @@ def write_safetensors(run: str, checkpoint: str | None, flags: Flags, path: Path
 def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form: Form) -> Exported:
     require_onnx()
     out = NamedFile(path, overwrite=flags.overwrite)
-    graph, metadata, files, predictor = sources.prepare(run, checkpoint, flags, form.backbone_only)
+    graph, metadata, files, predictor = preparing.prepare(run, checkpoint, flags, form.backbone_only)
     scorer = _scorer_for(predictor, form)
     graph.takes_batches = form.dynamic_batch
     graph.folds_blocks = not form.half  # squares overflow in float16, and a folded LayerScale vanishes
@@ -79,10 +79,11 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
         )
     before = scorer.score(predictor.model)
     after = scorer.score(_loaded(content, task))
-    points_lost = (before.value - after.value) * 100 / task.full_marks
+    points_lost = (before.value - after.value) * 100 / task.results.full_marks
     if points_lost > form.max_loss:
         raise UserError(
-            f"the export would lower {task.main_score} from {before.value:.3f} to {after.value:.3f}: by "
+            f"the export would lower {task.results.main_score} "
+            f"from {before.value:.3f} to {after.value:.3f}: by "
             f"{points_lost:.1f} points, past the bound of {form.max_loss:g}. No file was written. "
             "--max-loss moves the bound."
         )
@@ -90,13 +91,13 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
         note("The original scores 0, so the score cannot show what the export lost.")
     out.save(content)
     weight_bytes = sum(value.nbytes for value in predictor.model.state_dict().values())
-    exported.score_name = task.main_score
+    exported.score_name = task.results.main_score
     exported.measured = [Measured("PyTorch", weight_bytes, before), Measured(str(path), len(content), after)]
     return exported
 
 
 def _scorer_for(predictor: Predictor | None, form: Form) -> Scorer | None:
-    """A form that loses precision must be scored, and one that takes batches is scored if it can be."""
+    """Return a scorer for a form that loses precision, and if possible for one that takes batches."""
     is_lossy = form.half or form.int8
     if predictor and (is_lossy or form.dynamic_batch) and has_data(predictor.cfg):
         return Scorer(predictor)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmmeta.tasks import DETECTION
-from mmmeta.tasks.task import Axes, Task
+from mmmeta.tasks import DETECTION, Task
+from mmmeta.tasks.task_exports import Axes
 from mmmeta.weights.catalogue import IMAGENET
 
 _SCORE_ERROR = 2e-3
@@ -28,7 +28,7 @@ class Graph(nn.Module):
 
     @staticmethod
     def covers(model: Any) -> bool:
-        """A variant that is covered, but decodes in another way, fails the self-check."""
+        """Say whether this graph is for the model. One that decodes in another way fails the self-check."""
         return False
 
     def disagreement(self, results: Sequence[Tensor], image: Tensor) -> tuple[str | None, int]:
@@ -37,7 +37,7 @@ class Graph(nn.Module):
 
     def framework_prediction(self, task: Task, image: Tensor) -> Any:
         shape = (image.shape[2], image.shape[3])
-        sample = task.random_sample(shape)
+        sample = task.export.random_sample(shape)
         sample.set_metainfo({"img_shape": shape, "ori_shape": shape, "scale_factor": (1.0, 1.0)})
         return self.model.test_step({"inputs": [image[0].flip(0)], "data_samples": [sample]})[0]
 
@@ -68,8 +68,8 @@ class Graph(nn.Module):
             name: axes | ({0: "batch"} if self.takes_batches else {}) for name, axes in self.outputs.items()
         }
 
-    def of_image(self, results: Sequence[Tensor], place: int) -> Sequence[Tensor]:
-        return [values[place : place + 1] for values in results]
+    def of_image(self, results: Sequence[Tensor], index: int) -> Sequence[Tensor]:
+        return [values[index : index + 1] for values in results]
 
     def finish(self, features: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
         raise NotImplementedError
@@ -85,16 +85,16 @@ class Backbone(Graph):
 
 
 class Detector(Graph):
-    outputs = DETECTION.onnx_outputs
+    outputs = DETECTION.export.onnx_outputs
     detects = True
 
     @property
     def axes(self) -> Axes:
         return self.outputs | ({"image_index": {0: "objects"}} if self.takes_batches else {})
 
-    def of_image(self, results: Sequence[Tensor], place: int) -> Sequence[Tensor]:
+    def of_image(self, results: Sequence[Tensor], index: int) -> Sequence[Tensor]:
         if self.takes_batches:
-            return [values[results[-1] == place] for values in results[:-1]]
+            return [values[results[-1] == index] for values in results[:-1]]
         return results
 
     def disagreement(self, results: Sequence[Tensor], image: Tensor) -> tuple[str | None, int]:

@@ -12,17 +12,19 @@ from mmengine.evaluator import Evaluator
 from mmengine.registry import DATASETS, DefaultScope
 
 from mmmeta.config import tiling
-from mmmeta.config.data_fit import describe_data, fit_to_data
-from mmmeta.config.data_paths import require_data
+from mmmeta.config.data.data_fit import fit_to_data
+from mmmeta.config.data.data_paths import require_data
+from mmmeta.config.data.data_reading import read_data
 from mmmeta.engine.onnx_model import OnnxModel
-from mmmeta.engine.tiles import TiledStep
-from mmmeta.errors import UserError
+from mmmeta.engine.tiled_prediction import TiledStep
 from mmmeta.evaluation.batching import ShapeBatcher
 from mmmeta.evaluation.loop import Observer, Single, run_evaluation
+from mmmeta.flags import Flags
 from mmmeta.inference.predictor import Predictor
-from mmmeta.models.heads.lean_outputs import lean_outputs
-from mmmeta.nodes import datasets
-from mmmeta.tasks.task import evenly_spaced
+from mmmeta.models.accelerated.lean_outputs import lean_outputs
+from mmmeta.tasks.task_data import evenly_spaced
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import datasets
 
 _CALIBRATION_IMAGES = 48
 _MOST_INPUTS = 96
@@ -52,7 +54,7 @@ class Scorer:
     def __init__(self, predictor: Predictor) -> None:
         self.cfg = deepcopy(predictor.cfg)
         self.task = predictor.task
-        fit_to_data(self.cfg, describe_data(self.cfg, ("test",), trained=predictor.trained))
+        fit_to_data(self.cfg, read_data(self.cfg, ("test",), Flags(), predictor.trained))
         self.validation = self._built(self.cfg.test_dataloader.dataset)
 
     def score(self, model: Any) -> Score:
@@ -64,11 +66,12 @@ class Scorer:
             scoring = _Scoring(evaluator)
             run_evaluation(singles, self._step(model), ShapeBatcher(model, largest=1), scoring)
             metrics = evaluator.evaluate(images)
-        if self.task.main_score not in metrics:
+        if self.task.results.main_score not in metrics:
             raise UserError(
-                f"the export is checked by {self.task.main_score}, which this config does not measure."
+                f"the export is checked by {self.task.results.main_score}, "
+                "which this config does not measure."
             )
-        return Score(float(metrics[self.task.main_score]), images / scoring.seconds)
+        return Score(float(metrics[self.task.results.main_score]), images / scoring.seconds)
 
     def calibration_inputs(self, model: OnnxModel) -> Iterator[np.ndarray]:
         """Yield what the file gets for some training images, so that its validation score is a fair one."""

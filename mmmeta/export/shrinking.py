@@ -60,7 +60,7 @@ def in_int8(model: Any, inputs: Iterable[np.ndarray], symmetric: bool) -> Any:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The quantiser logs advice for its own users, and would give the root logger a handler to do so."""
+    """Silence the quantiser, which would give the root logger a handler to advise its own users."""
     handler = logging.NullHandler()
     logging.root.addHandler(handler)
     try:
@@ -81,7 +81,7 @@ def _feeding(model: Any, nodes: list[Any]) -> set[str]:
 
 
 def _with_own_weights(model: Any) -> Any:
-    """The tracer reaches equal weights through Identity nodes, behind which the quantiser does not look."""
+    """Give each user its own weights. The tracer's Identity nodes hide equal ones from the quantiser."""
     weights = {item.name: item for item in model.graph.initializer}
     for node in [
         node for node in model.graph.node if node.op_type == "Identity" and node.input[0] in weights

@@ -12,14 +12,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmmeta.datasets.decoding import Decoding, read_image
+from mmmeta.datasets.images.decoding import Decoding, read_image
 from mmmeta.engine.onnx_model import session_options
-from mmmeta.errors import UserError
 from mmmeta.export.check import check
 from mmmeta.export.folding import folded_blocks
 from mmmeta.export.graph import Graph
-from mmmeta.nodes import walk
-from mmmeta.tasks.task import Axes
+from mmmeta.tasks.task_exports import Axes
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import walk
 from mmmeta.weights.described import KEY, to_text
 
 _OPSET = 17
@@ -87,7 +87,7 @@ def _checked(graph: Graph, images: dict[str, Tensor]) -> tuple[Any, int]:
 
 @torch.no_grad()
 def to_onnx(model: nn.Module, image: Tensor, image_axes: Mapping[int, str], outputs: Axes) -> bytes:
-    """The tracer, unlike torch.export, follows mmdet's modules and our NMS with dynamic sizes."""
+    """Export with the tracer, which unlike torch.export follows mmdet and our NMS with dynamic sizes."""
     content = io.BytesIO()
     tracer: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
     torch.onnx.export(

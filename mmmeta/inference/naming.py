@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mmmeta.datasets.images import READ_SUFFIXES, walk_files
-from mmmeta.errors import UserError
+from mmmeta.datasets.images.image_files import READ_SUFFIXES, walk_files
 from mmmeta.inference import video
-from mmmeta.saving import Folder
-from mmmeta.tasks.semantic_segmentation import OVERLAY
+from mmmeta.tasks.task_results import OVERLAY
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.saving import Folder
 
 
 def name_inputs(inputs: Sequence[Path], out: Folder) -> dict[Path, Path]:
@@ -40,7 +40,7 @@ def name_inputs(inputs: Sequence[Path], out: Folder) -> dict[Path, Path]:
 
 
 def _files_in(source: Path, out: Folder) -> Iterator[tuple[Path, Path]]:
-    """Where `out` lies inside the source, what mmmeta wrote there is no input."""
+    """Yield a source's files, except for what mmmeta wrote to an `out` inside it."""
     if not source.is_dir():
         yield source, Path(source.name)
         return
@@ -67,7 +67,7 @@ def _made_distinct(wanted_names: Iterable[tuple[Path, Path]]) -> dict[Path, Path
 
 
 def _stems_used_by(name: Path) -> set[str]:
-    """In a data set, an image's folders become part of its name."""
+    """Return the stems that an image takes. In a data set, its folders become part of its name."""
     stem = _stem(Path("__".join(name.parts)))
     return {stem, stem + OVERLAY}
 

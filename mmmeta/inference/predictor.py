@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
@@ -17,32 +18,32 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DATASETS, MODELS, DefaultScope
 from PIL import Image
 
-from mmmeta.config import stored, tiling
-from mmmeta.config.class_count import class_count, set_class_count
-from mmmeta.config.flags import set_evaluation, sets_max_detections
-from mmmeta.config.initial_weights import fetch_weights
-from mmmeta.config.input_bands import bands_of
-from mmmeta.config.max_detections import head_max_detections, keep_max_detections
+from mmmeta.config import tiling
+from mmmeta.config.data.class_count import class_count, set_class_count
+from mmmeta.config.data.input_bands import bands_of
+from mmmeta.config.files import stored
+from mmmeta.config.for_evaluation import fit_to_weights, open_for_evaluation
+from mmmeta.config.max_detections import head_max_detections
 from mmmeta.config.model_file import is_onnx
-from mmmeta.config.opening import open_run
-from mmmeta.datasets.decoding import Decoding, Source, read_image
-from mmmeta.datasets.transforms.loading import decoding_in
-from mmmeta.engine.layout import keep_channels_last
-from mmmeta.engine.machine import fit_to_machine
-from mmmeta.engine.memory import ShrinkingStep
+from mmmeta.datasets.images.decoding import Decoding, Source, read_image
+from mmmeta.datasets.info import DatasetInfo
+from mmmeta.datasets.transforms.image_loading import decoding_in
+from mmmeta.engine.checkpoints.whole_weights import fit_checkpoint
+from mmmeta.engine.machine.fitting import fit_to_machine
+from mmmeta.engine.machine.layout import keep_channels_last
+from mmmeta.engine.machine.memory import ShrinkingStep
+from mmmeta.engine.machine.mixed_precision import amp_dtype, mixed_precision
 from mmmeta.engine.onnx_model import OnnxModel
-from mmmeta.engine.precision import amp_dtype, mixed_precision
-from mmmeta.engine.tiles import TiledStep
-from mmmeta.engine.whole_weights import fit_checkpoint, trained_on
-from mmmeta.errors import SetupWarning, UserError
+from mmmeta.engine.tiled_prediction import TiledStep
 from mmmeta.evaluation.batching import Packed, ShapeBatcher, collate
 from mmmeta.evaluation.loop import Step
 from mmmeta.flags import Flags, checked_flags
-from mmmeta.models.heads.lean_outputs import lean_outputs
-from mmmeta.nodes import datasets, type_of
+from mmmeta.models.accelerated.lean_outputs import lean_outputs
 from mmmeta.results import SCORE_THRESHOLD, Result
 from mmmeta.tasks import task_of
 from mmmeta.tasks.resizing import evaluated_scale
+from mmmeta.utils.errors import SetupWarning, UserError
+from mmmeta.utils.nodes import datasets, type_of
 from mmmeta.weights.files import read_checkpoint
 
 Threshold = float | str | None  # a score, "best", or None for the model's own default
@@ -60,19 +61,12 @@ def load(
     score_threshold: Threshold = None,
     max_detections: int | None = None,
 ) -> "Predictor":
-    """`run` is a work directory, an exported file, or a config with a `checkpoint`. No data is needed."""
+    """Load a work directory, an exported file, or a config with a `checkpoint`. No data is needed."""
     flags = checked_flags("predict", {"tile": tile, "max_detections": max_detections})
-    cfg = trained_config(os.fspath(run), os.fspath(checkpoint or ""), flags)
+    cfg = open_for_evaluation(os.fspath(run), os.fspath(checkpoint or ""), flags)
     predictor = Predictor(cfg, None if device is None else str(device), flags)
     predictor.score_threshold = predictor.threshold_for(score_threshold)
     return predictor
-
-
-def trained_config(run: str, checkpoint: str | None, flags: Flags) -> Config:
-    cfg = open_run(run, checkpoint, flags)
-    cfg.launcher = "none"
-    set_evaluation(cfg, flags)
-    return cfg
 
 
 class Predictor:
@@ -87,21 +81,16 @@ class Predictor:
         if flags.amp and device == "mps":
             raise UserError("--amp needs a CPU or an NVIDIA GPU. On Apple's MPS, leave it out.")
         fit_to_machine(cfg)
-        trained = trained_on(fetch_weights(cfg))
+        trained = fit_to_weights(cfg, flags)
         dataset = datasets(cfg.test_dataloader)[0]
-        metainfo = dataset.get("metainfo") or {}
         self.cfg = cfg
         self.task = task_of(cfg)
-        value_range = flags.range or decoding_in(trained).range or decoding_in(metainfo).range
-        self.decoding = Decoding(
-            bands_of(cfg), value_range, decoding_in(trained).as_shown or not trained["classes"]
-        )
-        if not sets_max_detections(flags):
-            keep_max_detections(cfg, trained)
-        tiling.set_test_tiles(cfg, flags.tile, flags.size, trained)
+        learnt = trained.info.decoding
+        value_range = flags.range or learnt.range or decoding_in(dataset.get("metainfo") or {}).range
+        self.decoding = Decoding(bands_of(cfg), value_range, learnt.as_shown)
         self._bounds = evaluated_scale(cfg)
         with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
-            self.classes, self.category_ids = _classes_and_ids(cfg, dataset, trained)
+            self.classes, self.category_ids = _classes_and_ids(cfg, dataset, trained.info)
             set_class_count(cfg, len(self.classes))
             if cfg.get("data_preprocessor"):
                 cfg.model.setdefault("data_preprocessor", cfg.data_preprocessor)
@@ -113,14 +102,15 @@ class Predictor:
         self._step = ShrinkingStep(self._test_step)
         self._amp = flags.amp and not is_onnx(cfg)
 
-        best_threshold: Any = trained.get("score_threshold", stored.best_threshold(Path(cfg.load_from)))
-        # What the model knows of its data. An exported file keeps it.
-        self.trained: dict[str, Any] = trained | {
-            "classes": self.classes,
-            "category_ids": self.category_ids,
-            "value_range": value_range,
-            "score_threshold": best_threshold,
-        }
+        best_threshold = trained.score_threshold
+        if best_threshold is None:
+            best_threshold = stored.best_threshold(Path(cfg.load_from))
+        info = replace(
+            trained.info, classes=self.classes, category_ids=self.category_ids, decoding=self.decoding
+        )
+        self.trained = replace(
+            trained, info=info, score_threshold=best_threshold
+        )  # an exported file keeps it
         self.score_threshold = SCORE_THRESHOLD
         if (cfg.get("mmmeta") or {}).get("recipe") == "best" and best_threshold is not None:
             self.score_threshold = best_threshold
@@ -136,7 +126,7 @@ class Predictor:
     ) -> Iterable[Result]: ...
 
     def predict(self, image: Any, score_threshold: Threshold = None, *, tile: int | None = None) -> Any:
-        """Results are in each image's own pixels. A list gives a list, and an iterator gives an iterator.
+        """Predict in each image's own pixels. A list gives a list, and an iterator gives an iterator.
 
         An array is H x W x bands, in RGB order, or H x W grey.
         """
@@ -154,10 +144,10 @@ class Predictor:
     __call__ = predict
 
     def threshold_for(self, asked: Any) -> float:
-        if asked == "best" and self.task.has_score_threshold:
-            if self.trained["score_threshold"] is None:
+        if asked == "best" and self.task.results.has_score_threshold:
+            if self.trained.score_threshold is None:
                 raise UserError("this model has no best threshold yet. `mmmeta test RUN` finds and saves it.")
-            return self.trained["score_threshold"]
+            return self.trained.score_threshold
         if asked in (None, "best"):
             return self.score_threshold
         with suppress(TypeError, ValueError):
@@ -199,7 +189,7 @@ class Predictor:
             return self.model.test_step(batch)
 
     def _result_in(self, sample: Any, threshold: float) -> Result:
-        result: Any = self.task.prediction_in(sample, self.classes, threshold)
+        result: Any = self.task.results.prediction_in(sample, self.classes, threshold)
         if result is None:
             name = type(self.model).__name__
             raise UserError(f"a {name} gives no boxes, label map or class scores to return.")
@@ -209,7 +199,7 @@ class Predictor:
             _warn_of_the_limit("An image", limit)
         elif limit and in_a_tile is not None and min(in_a_tile, len(result)) >= limit:
             _warn_of_the_limit("A tile", limit)
-        return result if self.trained.get("has_stacked_labels") else self.task.once_each(result)
+        return result if self.trained.info.has_stacked_labels else self.task.results.without_doubles(result)
 
 
 _SOURCES = (str, os.PathLike, np.ndarray, Image.Image)
@@ -245,16 +235,14 @@ def _checked_device(device: str) -> str:
     return device
 
 
-def _classes_and_ids(
-    cfg: Config, dataset: Any, trained: dict[str, Any]
-) -> tuple[tuple[str, ...], tuple[int, ...]]:
+def _classes_and_ids(cfg: Config, dataset: Any, info: DatasetInfo) -> tuple[tuple[str, ...], tuple[int, ...]]:
     """Take the names from the checkpoint, else from the config, else from the stock data set."""
     stock_dataset = DATASETS.get(f"{cfg.get('default_scope')}.{type_of(dataset)}")
     stock_classes = getattr(stock_dataset, "METAINFO", {}).get("classes")
-    names = trained["classes"] or (dataset.get("metainfo") or {}).get("classes") or stock_classes
+    names = info.classes or (dataset.get("metainfo") or {}).get("classes") or stock_classes
     classes = tuple(names or map(str, range(class_count(cfg))))
-    if trained.get("category_ids"):
-        return classes, tuple(trained["category_ids"])
+    if info.category_ids:
+        return classes, info.category_ids
     if type_of(dataset) == "CocoDataset" and classes == stock_classes:
         return classes, _COCO_IDS
     return classes, tuple(range(1, len(classes) + 1))

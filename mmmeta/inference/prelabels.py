@@ -10,12 +10,12 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from mmmeta.coco_records import coco_records
-from mmmeta.datasets.images import Size, header
+from mmmeta.datasets.images.image_files import Size, header
 from mmmeta.inference.spool import Spool, write_json
-from mmmeta.patches import joined
 from mmmeta.results import Detections
-from mmmeta.saving import Folder
+from mmmeta.utils.coco_records import coco_records
+from mmmeta.utils.cropped_masks import joined
+from mmmeta.utils.saving import Folder
 
 _COPIED = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",)}  # every tool reads these
 _CREDIT = "Model-labelled by mmmeta"
@@ -54,7 +54,7 @@ class DataSet(ABC):
         return [f"{cls.IMAGES}/{copy}"]
 
     def add(self, copy: str, source: Path | None, pixels: np.ndarray, detections: Detections) -> None:
-        """`pixels` are RGB. A video's frame has no `source`."""
+        """Add an image of RGB `pixels`. A video's frame has no `source`."""
         self.out.write(self._files_of(copy)[0], _image_bytes(copy, source, pixels))
         height, width = pixels.shape[:2]
         boxes = detections.boxes.astype(float).clip(0, [width, height, width, height])
@@ -176,7 +176,7 @@ def class_list(classes: Sequence[str]) -> str:
 
 
 def _image_bytes(copy: str, source: Path | None, pixels: np.ndarray) -> bytes:
-    """A photo with an EXIF rotation is saved upright, since tools differ on that tag."""
+    """Return a copy's bytes. A photo with an EXIF rotation is saved upright, since tools differ on it."""
     suffix = Path(copy).suffix.lower()
     if source:
         source_header = header(source)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mmmeta.datasets.identity import digest
-from mmmeta.errors import UserError, first_few
-from mmmeta.saving import Folder
+from mmmeta.datasets.images.identity import digest
+from mmmeta.utils.errors import UserError, first_few
+from mmmeta.utils.saving import Folder
 
 FILE = ".mmmeta-inputs"
 

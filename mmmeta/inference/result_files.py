@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mmmeta.errors import UserError
 from mmmeta.inference import prelabels, provenance, video
 from mmmeta.inference.predictor import Predictor
 from mmmeta.inference.spool import Spool, write_json
-from mmmeta.saving import Folder
-from mmmeta.spreadsheets import csv_text
-from mmmeta.tasks.task import Task
+from mmmeta.tasks import Task
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.saving import Folder
+from mmmeta.utils.spreadsheets import csv_text
 
 RECORDS = "predictions.json"
 CLASS_LIST = "classes.txt"
@@ -35,13 +35,13 @@ class Wanted:
         """Return the pictures for an input. A label map is a result, and is written in any case."""
         if self.format:
             name = Path("drawn", name)  # or they would pass for the data set's images
-        names = [name.with_suffix(".mp4")] if video.is_video(name) else task.picture_names(name)
+        names = [name.with_suffix(".mp4")] if video.is_video(name) else task.results.picture_names(name)
         return names if self.draws else names[:-1]
 
     def claim(self, out: Folder, task: Task, names: dict[Path, Path]) -> None:
-        if self.format and not task.has_prelabels:
-            place = RECORDS if task.has_records else "its label maps"
-            raise UserError(f"--format is for detectors. This model's results are in {place}.")
+        if self.format and not task.results.has_prelabels:
+            where = RECORDS if task.results.has_records else "its label maps"
+            raise UserError(f"--format is for detectors. This model's results are in {where}.")
         files: list[Any] = [picture for name in names.values() for picture in self.pictures(task, name)]
         if self.format:
             data_set = prelabels.FORMATS[self.format]
@@ -49,7 +49,7 @@ class Wanted:
             of_images = [copy for path, copy in copies.items() if not video.is_video(path)]
             of_videos = [copy for path, copy in copies.items() if video.is_video(path)]
             files += data_set.names([*of_images, *data_set.frames_there(out, of_videos)])
-        out.claim([*files, provenance.FILE, COUNTS, RECORDS if task.has_records else CLASS_LIST])
+        out.claim([*files, provenance.FILE, COUNTS, RECORDS if task.results.has_records else CLASS_LIST])
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Writer(ExitStack):
         self.callback(self.end_video)
 
     def add(self, origin: Origin, pixels: np.ndarray, result: Any) -> None:
-        """`pixels` are RGB."""
+        """Add the result for an image of RGB `pixels`."""
         frame = origin.frame
         self.provenance.add(origin.name)
         self._add_pictures(origin, pixels, result)
@@ -101,7 +101,7 @@ class Writer(ExitStack):
             if frame:
                 copy = f"{Path(copy).stem}.frame{frame.number:06}.jpg"
             self.data_set.add(copy, None if frame else origin.path, pixels, result)
-        if self.task.has_records:
+        if self.task.results.has_records:
             source = {
                 "image_id": origin.number,
                 "file_name": origin.name.as_posix(),
@@ -109,7 +109,7 @@ class Writer(ExitStack):
             }
             if frame:
                 source["frame"] = frame.number
-            for record in self.task.records(result, self.predictor.category_ids):
+            for record in self.task.results.records(result, self.predictor.category_ids):
                 self.records.append(source | record)
         counts = result.counts()
         self.totals.update(counts)
@@ -126,7 +126,7 @@ class Writer(ExitStack):
     def _add_pictures(self, origin: Origin, pixels: np.ndarray, result: Any) -> None:
         targets = self.wanted.pictures(self.task, origin.name)
         if origin.frame is None:
-            for target, picture in zip(targets, self.task.pictures(result, pixels), strict=False):
+            for target, picture in zip(targets, self.task.results.pictures(result, pixels), strict=False):
                 self.out.write(target, picture)
         elif targets:
             if self.encoder is None:
@@ -145,7 +145,7 @@ class Writer(ExitStack):
         self.provenance.save(self.predictor.classes)
         with self.out.writing(COUNTS) as partial, partial.open("wb") as file:
             file.writelines(row.encode(errors="surrogateescape") for row in self.count_rows)
-        if self.task.has_records:
+        if self.task.results.has_records:
             write_json(self.out, RECORDS, self.records.as_json())
         else:
             self.out.write(CLASS_LIST, prelabels.class_list(self.predictor.classes))

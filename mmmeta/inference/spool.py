@@ -7,7 +7,7 @@ from typing import Any
 
 import rapidjson
 
-from mmmeta.saving import Folder
+from mmmeta.utils.saving import Folder
 
 
 class Spool:
@@ -31,6 +31,6 @@ class Spool:
 
 
 def write_json(out: Folder, name: str, content: Any) -> None:
-    """Unlike Python's own encoder, rapidjson writes an iterator as a list, one item at a time."""
+    """Write with rapidjson, which unlike Python's encoder writes an iterator one item at a time."""
     with out.writing(name) as partial, partial.open("wb") as file:
         rapidjson.dump(content, file)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from mmmeta.config.tiling import tiling_of
-from mmmeta.datasets.decoding import read_image
-from mmmeta.datasets.images import header
-from mmmeta.datasets.survey import Survey
+from mmmeta.datasets.images.decoding import read_image
+from mmmeta.datasets.images.headers import ImageHeaders
+from mmmeta.datasets.images.image_files import header
 from mmmeta.evaluation.batching import Packed
 from mmmeta.inference import video
 from mmmeta.inference.predictor import Predictor
 from mmmeta.inference.result_files import Origin, Writer
-from mmmeta.log import note
+from mmmeta.utils.log import note
 
 _MOST_WAITING = 16
 _PIXELS_WAITING = 2**24
@@ -44,8 +44,8 @@ def predict_files(
     done: Done,
     tick: Callable[[str], None],
 ) -> None:
-    """A file that fails is reported, and the rest go on. `tick` hears how far a video has come."""
-    survey = Survey()
+    """Predict on each file, and go on past one that fails. `tick` hears how far a video has come."""
+    headers = ImageHeaders()
     errors = dict[Path, Exception]()
 
     def write(item: _Item) -> None:
@@ -67,13 +67,15 @@ def predict_files(
 
     with ThreadPoolExecutor(1) as reading_thread, ThreadPoolExecutor(1) as writing_thread:
         behind: deque[Future[None]] = deque()
-        for item in _predicted(predictor, _ahead(_read(predictor, names, survey), reading_thread), threshold):
+        for item in _predicted(
+            predictor, _ahead(_read(predictor, names, headers), reading_thread), threshold
+        ):
             behind.append(writing_thread.submit(write, item))
             while len(behind) > _most_waiting_beside(item):
                 behind.popleft().result()
         for waiting in behind:
             waiting.result()
-    for line in survey.notes(predictor.decoding.bands):
+    for line in headers.notes(predictor.decoding.bands, as_stored=False):
         note(line)
 
 
@@ -83,7 +85,7 @@ def _most_waiting_beside(item: _Item) -> int:
     return min(_PIXELS_WAITING // pixels, _MOST_WAITING)
 
 
-def _read(predictor: Predictor, names: dict[Path, Path], survey: Survey) -> Iterator[_Item]:
+def _read(predictor: Predictor, names: dict[Path, Path], headers: ImageHeaders) -> Iterator[_Item]:
     decoding = predictor.decoding
     tiles = tiling_of(predictor.cfg)
     for number, (path, name) in enumerate(names.items(), 1):
@@ -94,7 +96,7 @@ def _read(predictor: Predictor, names: dict[Path, Path], survey: Survey) -> Iter
                     packed = predictor.pack(read_image(frame.pixels, decoding), tiles)
                     yield _Item(Origin(path, name, number, frame), frame.pixels, packed)
             else:
-                survey.add(path, header(path))
+                headers.add(path, header(path))
                 pixels = read_image(path, replace(decoding, bands=3))
                 packed = predictor.pack(pixels if decoding.bands == 3 else read_image(path, decoding), tiles)
                 yield _Item(origin, pixels[..., ::-1], packed)

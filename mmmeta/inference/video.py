@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 SUFFIXES: tuple[str, ...] = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts")
 SUFFIXES += (".ts", ".m2ts", ".flv", ".3gp", ".ogv", ".vob", ".mxf")
@@ -55,14 +55,14 @@ def frames_of(path: Path) -> Iterator[Frame]:
                 yield Frame(number, _as_shown(frame, stream.sample_aspect_ratio), at - start, rate)
                 number += 1
     except (av.FFmpegError, OSError) as error:
-        place = f" past frame {number}" if number else ""
-        raise UserError(f"cannot read the video {path}{place}: {error.strerror or error}.") from error
+        position = f" past frame {number}" if number else ""
+        raise UserError(f"cannot read the video {path}{position}: {error.strerror or error}.") from error
     if not number:
         raise UserError(f"cannot read the video {path}: it has no whole frame.")
 
 
 def _decoded_to_the_end(container: Any, stream: Any, rate: Fraction, path: Path) -> Iterator[Any]:
-    """FFmpeg takes the end of a cut-off file for the end of the video, so its stated length is checked."""
+    """Yield the frames, and check the stated length: FFmpeg takes a cut for the end of the video."""
     start = Fraction(container.start_time or 0, 1_000_000)
     reached = start
     packets = 0

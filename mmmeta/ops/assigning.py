@@ -59,9 +59,9 @@ def _ious(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Picked(NamedTuple):
-    """N x k places among the priors. Where an image has fewer to give, `real` is false."""
+    """N x k positions among the priors. Where an image has fewer to give, `real` is false."""
 
-    places: Tensor
+    positions: Tensor
     real: Tensor
 
 
@@ -70,10 +70,10 @@ def sample(assigned: Tensor, count: int, most_positive: int) -> tuple[Picked, Pi
     lots = torch.rand(assigned.shape, device=assigned.device)
 
     def draw(eligible: Tensor, most: int) -> Picked:
-        drawn, places = lots.masked_fill(~eligible, -1).topk(min(most, lots.shape[1]))
-        return Picked(places, drawn >= 0)
+        drawn, positions = lots.masked_fill(~eligible, -1).topk(min(most, lots.shape[1]))
+        return Picked(positions, drawn >= 0)
 
     positives = draw(assigned >= 0, most_positive)
     negatives = draw(assigned == BACKGROUND, count)
     has_room = negatives.real.cumsum(1) + positives.real.sum(1, keepdim=True) <= count
-    return positives, Picked(negatives.places, negatives.real & has_room)
+    return positives, Picked(negatives.positions, negatives.real & has_room)

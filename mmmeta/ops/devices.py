@@ -11,18 +11,18 @@ _posing = False
 
 
 def is_supported(device: torch.device) -> bool:
-    """Any other device, such as Apple's MPS, runs the plain twins and the frameworks' own code."""
+    """Say whether we have fast forms for a device. Any other, such as Apple's MPS, runs the plain twins."""
     return device.type in ("cpu", "cuda", "meta")
 
 
 def on_cpu(x: Tensor) -> bool:
-    """CPUs gain from small tiles and can branch on a value for free. GPUs lose by both."""
+    """Say whether to take a CPU's route, with small tiles and branches on values. GPUs lose by both."""
     return x.device.type == "cpu" and not _posing
 
 
 @contextmanager
 def cpu_as_gpu() -> Iterator[None]:
-    """CPU tensors take a GPU's route, so that it can be counted and tested with no GPU."""
+    """Have CPU tensors take a GPU's route, so that it can be counted and tested with no GPU."""
     global _posing
     before = _posing
     _posing = True
@@ -34,7 +34,7 @@ def cpu_as_gpu() -> Iterator[None]:
 
 @cache
 def is_ampere_or_later(device: torch.device) -> bool:
-    """From capability 8.0 on, a card has bfloat16 and TF32, and Triton uses its tensor cores."""
+    """Say whether a card has bfloat16 and TF32, and tensor cores that Triton uses: capability 8.0 on."""
     return device.type != "cuda" or torch.cuda.get_device_capability(device) >= (8, 0)
 
 

@@ -63,7 +63,7 @@ def _argmax(band: Tensor) -> Tensor:
 
 
 def _contenders(scores: Tensor, reach: int) -> Tensor:
-    """Within `reach` x `reach` cells, a class can win only if its highest value reaches another's lowest."""
+    """Find the classes that can win in `reach` x `reach` cells: their highest reaches another's lowest."""
     highest = lowest = scores
     for dim in (1, 2):
         for _ in range(min(reach, scores.shape[dim]) - 1):

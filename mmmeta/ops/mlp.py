@@ -28,7 +28,7 @@ def mlp_residual(
     eps: float,
     may_overwrite: bool = False,
 ) -> Tensor:
-    """`x + keep * scale * fc2(gelu(fc1(norm(x))))`.
+    """Return `x + keep * scale * fc2(gelu(fc1(norm(x))))`.
 
     Each pair is a weight and a bias, `scale` is per channel and `keep` per sample. Under autocast, only the
     matrix products and the hidden map take 16 bits.

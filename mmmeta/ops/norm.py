@@ -46,7 +46,7 @@ def _check(
 
 
 def statistics(rows: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    """Each sample's mean and reciprocal standard deviation, as N x 1 x 1."""
+    """Return each sample's mean and reciprocal standard deviation, as N x 1 x 1."""
     if on_cpu(rows):
         # Two vectorised sums are ten times as fast as var_mean here, but cancel when the mean is large.
         mean = rows.mean((1, 2), keepdim=True)
@@ -81,7 +81,7 @@ def finish_backward(
 
 
 def through_standardising(grad: Tensor, x: Tensor, mean: Tensor, rstd: Tensor) -> Tensor:
-    """From the gradient of `(x - mean) * rstd` to that of `x`, as rows, in one call: a GPU's route.
+    """Turn the gradient of `(x - mean) * rstd` into that of `x`, as rows, in one call: a GPU's route.
 
     torch's backward kernel, unlike its forward one, fills a GPU. It takes only NCHW, but with one group and
     no weight, a map's lines serve as its channels.

@@ -10,7 +10,7 @@ from torch import Tensor
 from mmmeta.ops.devices import on_cpu, send
 from mmmeta.ops.precision import without_autocast
 from mmmeta.ops.product import linear
-from mmmeta.patches import Patch
+from mmmeta.utils.cropped_masks import CroppedMask
 
 # The pixels of one group of windows, each padded to the group's largest. A CPU's fit its cache.
 _CPU_PIXELS = 2**17
@@ -26,12 +26,12 @@ class Windows(NamedTuple):
     steps: np.ndarray  # a pixel's size, in cells
 
 
-def paste(maps: Tensor, windows: Windows, threshold: float, repeat_border: bool = False) -> list[Patch]:
+def paste(maps: Tensor, windows: Windows, threshold: float, repeat_border: bool = False) -> list[CroppedMask]:
     """Return where each of N x H x W `maps` reaches `threshold`. Beyond its border a map is zero by default.
 
     The pixels lie by columns in memory, which is the order of COCO's run-length codes.
     """
-    patches = [Patch(0, 0, np.zeros((0, 0), bool))] * len(maps)
+    patches = [CroppedMask(0, 0, np.zeros((0, 0), bool))] * len(maps)
     for group in _groups(windows.sizes, _CPU_PIXELS if on_cpu(maps) else _GPU_PIXELS):
         width, height = windows.sizes[group].max(0)
         starts, steps = send(np.stack([windows.starts[group], windows.steps[group]]), maps.device, maps.dtype)
@@ -43,7 +43,7 @@ def paste(maps: Tensor, windows: Windows, threshold: float, repeat_border: bool 
         for number, mask in zip(group, masks, strict=True):
             left, top = windows.corners[number].tolist()
             own_width, own_height = windows.sizes[number]
-            patches[number] = Patch(top, left, np.ascontiguousarray(mask[:own_width, :own_height]).T)
+            patches[number] = CroppedMask(top, left, np.ascontiguousarray(mask[:own_width, :own_height]).T)
     return patches
 
 
@@ -84,12 +84,12 @@ def _groups(sizes: np.ndarray, most_pixels: int) -> Iterator[np.ndarray]:
 def _weights(
     starts: Tensor, steps: Tensor, pixels: int, known_steps: np.ndarray, length: int
 ) -> tuple[Tensor, Tensor]:
-    """Along one axis, return the N x K cells under each window, and the N x pixels x K weights of those."""
+    """Return, along one axis, the N x K cells under each window, and their N x pixels x K weights."""
     count = int(min(np.ceil(known_steps.max() * (pixels - 1)), length)) + 2
     # One cell past each end stands for all that lies beyond.
-    places = (starts + steps * torch.arange(pixels, device=starts.device)).clamp(-1, length)
-    cells = places[:, :1].floor() + torch.arange(count, device=starts.device)
-    return cells.long(), (1 - (places[:, :, None] - cells[:, None]).abs_()).clamp_(min=0)
+    positions = (starts + steps * torch.arange(pixels, device=starts.device)).clamp(-1, length)
+    cells = positions[:, :1].floor() + torch.arange(count, device=starts.device)
+    return cells.long(), (1 - (positions[:, :, None] - cells[:, None]).abs_()).clamp_(min=0)
 
 
 def _cells(maps: Tensor, numbers: Tensor, rows: Tensor, columns: Tensor, repeat_border: bool) -> Tensor:

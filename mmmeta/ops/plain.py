@@ -11,7 +11,7 @@ from mmmeta.ops.block_parts import BlockKind, BlockWeights, Drop, keep_factors
 
 
 def pool(x: Tensor, size: int, dilation: int = 1) -> Tensor:
-    """PoolFormer's mixer is each pixel's neighbourhood mean, padding not counted, minus the pixel."""
+    """Return PoolFormer's mixer: each pixel's neighbourhood mean, padding not counted, minus the pixel."""
     if dilation == 1:
         return F.avg_pool2d(x, size, stride=1, padding=size // 2, count_include_pad=False) - x
     reach = size // 2 * dilation
@@ -27,7 +27,7 @@ def pool(x: Tensor, size: int, dilation: int = 1) -> Tensor:
 
 
 def shift(x: Tensor, group: int, distance: int = 1) -> Tensor:
-    """ShiftViT's mixer moves four groups of channels `distance` pixels left, right, up and down.
+    """Move four groups of channels `distance` pixels left, right, up and down, as ShiftViT's mixer does.
 
     The vacated edge is zero, and the other channels stay.
     """

@@ -18,7 +18,7 @@ _FINENESS = 5
 def draw_in_boxes(
     objects: Sequence[Sequence[np.ndarray]], boxes: Tensor, owners: np.ndarray, shape: tuple[int, int]
 ) -> Tensor:
-    """For each box, draw the polygons of the object that `owners` names, scaled from the box to `shape`.
+    """Draw for each box the polygons of the object that `owners` names, scaled from the box to `shape`.
 
     A polygon is x, y, x, y and so on. Nothing here waits for the device.
     """
@@ -36,9 +36,9 @@ def draw_in_boxes(
         rows, crosses = _crossings((edges * _FINENESS + 0.5).trunc(), width)
 
         columns = send(polygon_of_edge, device)[:, None] * width + torch.arange(width, device=device)
-        places = columns * (height + 1) + rows.clamp(0, height).long()
+        positions = columns * (height + 1) + rows.clamp(0, height).long()
         counts = targets.new_zeros(len(polygons), width, height + 1)
-        counts.view(-1).scatter_add_(0, places.flatten(), crosses.flatten().int())
+        counts.view(-1).scatter_add_(0, positions.flatten(), crosses.flatten().int())
         targets.index_add_(
             0, send(box_of_polygon, device), counts[..., :height].cumsum(2, dtype=torch.int32) & 1
         )
@@ -52,7 +52,7 @@ def _edges(polygon: np.ndarray) -> np.ndarray:
 
 
 def _crossings(edges: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """For each edge and column, return the first row below the edge, and whether the edge reaches there."""
+    """Return, for each edge and column, the first row below the edge, and whether it reaches there."""
     is_steep = (edges[:, 1, 1] - edges[:, 0, 1]).abs() > (edges[:, 1, 0] - edges[:, 0, 0]).abs()
     # A steep edge is walked downwards, and any other to the right.
     is_backwards = torch.where(is_steep, edges[:, 0, 1] > edges[:, 1, 1], edges[:, 0, 0] > edges[:, 1, 0])

@@ -41,7 +41,7 @@ def _average(x: Tensor, window: Window, divisor: int | None = None) -> Tensor:
 
 
 def _average_by_convolution(x: Tensor, window: Window, divisor: int | None) -> Tensor:
-    """oneDNN's depthwise convolution is three times as fast as torch's pooling."""
+    """Average by oneDNN's depthwise convolution, which is three times as fast as torch's pooling."""
     size, dilation = window
     channels = x.shape[1]
     reach = size // 2 * dilation
@@ -65,7 +65,7 @@ def _make_up_for_padding(y: Tensor, window: Window) -> None:
 
 
 def _dilated_sum(x: Tensor, size: int, dilation: int) -> Tensor:
-    """torch's pooling has no dilation. Summing down and then across takes fewer passes than each tap."""
+    """Sum down and then across, in fewer passes than one for each tap. torch's pooling has no dilation."""
     for dim in (-2, -1):
         total = x.clone()
         length = x.shape[dim]

@@ -42,7 +42,7 @@ def at_least_32(dtype: torch.dtype) -> torch.dtype:
 
 
 def widened(x: Tensor) -> Tensor:
-    """Sums and coordinates need the digits, and torchvision lacks 16-bit kernels on a CPU."""
+    """Return 32 bits at least. Sums and coordinates need them, and so does torchvision on a CPU."""
     return x.to(at_least_32(x.dtype))
 
 
@@ -70,7 +70,7 @@ def _convolutions_use_tf32() -> bool:
 
 @contextmanager
 def products_as_convolutions() -> Iterator[None]:
-    """By default, torch gives TF32 to a GPU's convolutions and not to its matrix products."""
+    """Give matrix products the TF32 that torch by default gives only to a GPU's convolutions."""
     products = torch.backends.cuda.matmul
     tf32 = _convolutions_use_tf32()
     wanted: str | bool

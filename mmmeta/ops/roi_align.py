@@ -34,10 +34,10 @@ def roi_align(features: Tensor, rois: Tensor, shape: tuple[int, int], scale: flo
     row = rois[:, 0].long()[roi] * height + down.first[roi, bin_down] + line
     lengths = across.counts[roi, bin_across]
     # Each line is then spread into its cells.
-    place = torch.arange(int(lengths.sum())) - (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
-    cells = (row * width + across.first[roi, bin_across]).repeat_interleave(lengths) + place
+    position = torch.arange(int(lengths.sum())) - (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
+    cells = (row * width + across.first[roi, bin_across]).repeat_interleave(lengths) + position
     first_weight = (roi * shape[1] + bin_across) * across.weights.shape[2]
-    weights = across.weights.flatten()[first_weight.repeat_interleave(lengths) + place]
+    weights = across.weights.flatten()[first_weight.repeat_interleave(lengths) + position]
     weights *= down.weights[roi, bin_down, line].repeat_interleave(lengths)
     sizes = (down.counts[:, :, None] * across.counts[:, None]).flatten()
     pooled = _WeightedRows.apply(features, cells, weights, sizes)
@@ -45,22 +45,22 @@ def roi_align(features: Tensor, rois: Tensor, shape: tuple[int, int], scale: flo
 
 
 def _taps(starts: Tensor, ends: Tensor, bins: int, samples: int, length: int) -> _Taps:
-    """With `samples` at 0, a bin gets one sample for each cell that it covers."""
+    """Return the cells that each bin reads. With `samples` at 0, it gets one for each cell that it covers."""
     bin_sizes = ((ends - starts) / bins)[:, None, None]
     counts = torch.full_like(bin_sizes, samples) if samples > 0 else bin_sizes.ceil()
     numbers = torch.arange(max(int(counts.max()), 1) if len(starts) else 1)
     bin_starts = starts[:, None, None] + torch.arange(bins)[:, None] * bin_sizes
-    places = bin_starts + (numbers + 0.5) * bin_sizes / counts.clamp(min=1)
-    is_sampled = (numbers < counts) & (places >= -1) & (places <= length)
-    places = places.clamp(0, length - 1)
-    lower = places.long()
+    positions = bin_starts + (numbers + 0.5) * bin_sizes / counts.clamp(min=1)
+    is_sampled = (numbers < counts) & (positions >= -1) & (positions <= length)
+    positions = positions.clamp(0, length - 1)
+    lower = positions.long()
     upper = (lower + 1).clamp(max=length - 1)
     first = lower.amin(2, keepdim=True)
     cells = ((upper - first + 1) * is_sampled).amax(2)
     shares = is_sampled / counts.clamp(min=1)
-    weights = places.new_zeros(*cells.shape, int(cells.max()) + 1 if len(starts) else 1)
-    weights.scatter_add_(2, (lower - first) * is_sampled, shares * (1 - places + lower))
-    weights.scatter_add_(2, (upper - first) * is_sampled, shares * (places - lower))
+    weights = positions.new_zeros(*cells.shape, int(cells.max()) + 1 if len(starts) else 1)
+    weights.scatter_add_(2, (lower - first) * is_sampled, shares * (1 - positions + lower))
+    weights.scatter_add_(2, (upper - first) * is_sampled, shares * (positions - lower))
     return _Taps(first[:, :, 0], cells, weights)
 
 

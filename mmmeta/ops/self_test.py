@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensor
 
-from mmmeta.errors import SlowPathWarning
 from mmmeta.ops.devices import on_cpu
+from mmmeta.utils.errors import SlowPathWarning
 
 Op = Callable[..., Tensor]
 
@@ -112,7 +112,7 @@ def _cause(error: Exception) -> str:
 
 
 def missing_build_tool() -> str | None:
-    """Triton builds a small launcher in C on the user's machine. Say what it would lack for that."""
+    """Name what Triton would lack to build its small launcher in C on the user's machine."""
     if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
         return "Triton needs a C compiler: install gcc, as with `apt install gcc`, or name one in CC"
     # Debian's own scheme points at /usr/local, and Triton looks where the headers are.

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 def against(kind: str, findings: Findings, setting: Setting) -> Step | None:
-    """Labels may be at fault, and more pixels help only where detail was lost. Else, more training does."""
+    """Advise on a kind of error: check the labels, add pixels where detail was lost, or else train more."""
     number = next(loss.number for loss in findings.losses if loss.kind == kind)
     suspected = sum(kind == (WRONG_CLASS if item.label else FALSE_ALARM) for item in findings.suspects)
     if setting.length and suspected >= _MANY_SUSPECTED * number:

@@ -13,19 +13,19 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmmeta.auto.control.clock import seconds_left_in
 from mmmeta.config.batch import global_batch
 from mmmeta.config.model_file import is_onnx
-from mmmeta.console import new_console
-from mmmeta.engine.backbone_path import describe_path
-from mmmeta.engine.hooks.machine import AutocastFeatures
-from mmmeta.engine.hooks.time_keeping import seconds_left_in
+from mmmeta.engine.hooks.machine_hooks import AutocastFeatures
+from mmmeta.engine.machine.backbone_path import describe_path
 from mmmeta.engine.runner import bare_model
 from mmmeta.engine.scalars import PAUSE, read_all
-from mmmeta.nodes import datasets
-from mmmeta.progress import Progress
-from mmmeta.report.recipe import recipe_line
+from mmmeta.report.recipe_line import recipe_line
 from mmmeta.report.setting import describe_model
 from mmmeta.tasks import task_of
+from mmmeta.utils.console import new_console
+from mmmeta.utils.nodes import datasets
+from mmmeta.utils.progress import Progress
 
 
 class RunDisplay(Hook):
@@ -95,7 +95,9 @@ class RunDisplay(Hook):
     def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
         if metrics and runner.iter < runner.max_iters:
             headline = {
-                key: value for key, value in metrics.items() if key.endswith(task_of(runner.cfg).headline)
+                key: value
+                for key, value in metrics.items()
+                if key.endswith(task_of(runner.cfg).results.headline)
             }
             self.say("  ".join(f"{key} {value:g}" for key, value in (headline or metrics).items()))
 

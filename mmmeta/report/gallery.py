@@ -42,9 +42,9 @@ def gallery_of(findings: Findings, read: Read, data: Path) -> dict[str, Any]:
     room = ROOM - len(json.dumps(listed))
     wanted = worth_showing(findings.examples, listed_by_image)
     held = {}
-    for place, example in enumerate(wanted):
+    for index, example in enumerate(wanted):
         pixels = read(example.path, example.size)
-        picture = _shrunk(pixels, _side_for(pixels, room / (len(wanted) - place)))
+        picture = _shrunk(pixels, _side_for(pixels, room / (len(wanted) - index)))
         content = _content(example, pixels, picture, folder)
         close_ups = []
         if picture.shape[1] < 0.75 * pixels.shape[1]:

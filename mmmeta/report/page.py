@@ -14,7 +14,7 @@ import numpy as np
 
 from mmmeta.evaluation.analysis.findings import Findings
 from mmmeta.report import verdict
-from mmmeta.report.collecting import Collector
+from mmmeta.report.collector import Collector
 from mmmeta.report.gallery import data_address, gallery_of
 from mmmeta.report.glossary import explained
 from mmmeta.report.paths import from_data
@@ -35,9 +35,13 @@ def render(
 ) -> str:
     import jinja2
 
-    full_marks = collector.task.full_marks
+    full_marks = collector.task.results.full_marks
     metrics = entry["metrics"]
-    main = collector.task.main_score if collector.task.main_score in metrics else next(iter(metrics))
+    main = (
+        collector.task.results.main_score
+        if collector.task.results.main_score in metrics
+        else next(iter(metrics))
+    )
     scores = {main: metrics[main], **metrics}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {
@@ -84,8 +88,8 @@ def _of_findings(
         if name not in (findings.class_score, "precision", "recall")
     }
     certainty = None
-    if main == collector.task.main_score and not _is_missing(scores[main]):
-        certainty = verdict.certainty(findings, scores[main], collector.task.full_marks)
+    if main == collector.task.results.main_score and not _is_missing(scores[main]):
+        certainty = verdict.certainty(findings, scores[main], collector.task.results.full_marks)
     data = {
         "unit": findings.unit,
         "classes": classes,
@@ -107,7 +111,7 @@ def _of_findings(
 def _natural_key(name: str) -> list[Any]:
     """Put “class 2” before “class 10”."""
     parts = re.split(r"([0-9]{1,18})", name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _most_confused(findings: Findings, natural: Sequence[int]) -> list[int]:
@@ -121,7 +125,7 @@ def _most_confused(findings: Findings, natural: Sequence[int]) -> list[int]:
 
 
 def distinct_colours(count: int) -> list[list[int]]:
-    """Each is as far as can be, to the eye, from the earlier ones and from those that mark pixels."""
+    """Return colours, each as far as can be from the earlier ones and from those that mark pixels."""
     colours = np.array([*_MARKING_COLOURS, *product(range(20, 256, 29), repeat=3)], np.uint8)
     perceived = cv2.cvtColor(colours[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
     distances = np.linalg.norm(perceived[:, None] - perceived[: len(_MARKING_COLOURS)], axis=2).min(1)

@@ -9,7 +9,7 @@ from typing import Any
 
 
 def logged(folder: Path) -> Iterator[dict[str, Any]]:
-    """The records of every start of this run. A kill may have cut a line."""
+    """Yield the records of every start of this run. A kill may have cut a line."""
     for path in sorted(folder.glob("*/vis_data/scalars.json")):
         for line in path.read_bytes().splitlines():
             with suppress(ValueError):
@@ -35,8 +35,8 @@ def run_plot(records: Sequence[dict[str, Any]], headline: str, by_epoch: bool) -
         if any(len(points) > 1 for points in lines.values()):
             curves[titles] = lines
     figure = Figure(figsize=(5 * max(len(curves), 1), 3.2), layout="constrained")
-    for place, ((title, unit), lines) in enumerate(curves.items(), 1):
-        axes = figure.add_subplot(1, len(curves), place, title=title, xlabel=unit)
+    for index, ((title, unit), lines) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(1, len(curves), index, title=title, xlabel=unit)
         for name, points in lines.items():
             axes.plot(*zip(*points, strict=True), marker="." if name == "loss" else "o", label=name)
         axes.legend(frameon=False)

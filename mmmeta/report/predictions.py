@@ -13,21 +13,21 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from PIL import Image
 
-from mmmeta.config import stored
+from mmmeta.config.files import stored
 from mmmeta.config.format_only import is_format_only
-from mmmeta.datasets.description import Description
-from mmmeta.errors import UserError
+from mmmeta.datasets.info import DatasetInfo
 from mmmeta.flags import Flags
-from mmmeta.nodes import type_of, walk
-from mmmeta.report.collecting import Collector
+from mmmeta.report.collector import Collector
 from mmmeta.results import SCORE_THRESHOLD
-from mmmeta.saving import Folder, NamedFile
 from mmmeta.tasks import task_of
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import type_of, walk
+from mmmeta.utils.saving import Folder, NamedFile
 
 _PICKLES = (".pkl", ".pickle")
 
 
-def prediction_writers(cfg: Config, flags: Flags, data: Description, collector: Collector) -> list[Hook]:
+def prediction_writers(cfg: Config, flags: Flags, data: DatasetInfo, collector: Collector) -> list[Hook]:
     """Return the hooks that the flags ask for, and give the config's evaluator what they need."""
     inputs = [Path(cfg.load_from), *(summary.split.labels for summary in data.summaries)]
     metrics = list(walk(cfg.test_evaluator))
@@ -41,7 +41,7 @@ def prediction_writers(cfg: Config, flags: Flags, data: Description, collector: 
             raise UserError("--format-only needs --out, to say where the predictions go.")
         return hooks
     out = flags.out.expanduser()
-    if task_of(cfg).has_records:
+    if task_of(cfg).results.has_records:
         if out.suffix not in (".json", *_PICKLES):
             raise UserError(f"--out {out} must end in .json or .pkl.")
         if out.name in stored.REPORT_FILES and out.parent.resolve() == Path(cfg.work_dir).resolve():
@@ -62,7 +62,7 @@ class RecordWriter(Hook):
         self.file = file
         self.collector = collector
         types = {metric.get("type") for metric in walk(cfg.test_evaluator)}
-        if collector.task.has_score_threshold and "mmmeta.CocoMetric" not in types:
+        if collector.task.results.has_score_threshold and "mmmeta.CocoMetric" not in types:
             raise UserError("--out FILE.json needs data that COCO's metric scores. Use --out FILE.pkl.")
 
     def after_test_epoch(self, runner: Runner, metrics: Any = None) -> None:
@@ -82,7 +82,7 @@ class PickleWriter(Hook):
         self.file = file
         self.folder = TemporaryDirectory()
         self.dumped = Path(self.folder.name, "results.pkl")
-        name = "DumpDetResults" if collector.task.has_score_threshold else "DumpResults"
+        name = "DumpDetResults" if collector.task.results.has_score_threshold else "DumpResults"
         metrics = cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
         cfg.test_evaluator = [*metrics, {"type": name, "out_file_path": str(self.dumped)}]
 
@@ -116,15 +116,15 @@ class PictureWriter(Hook):
         for sample in outputs or ():
             image = Path(sample.img_path).absolute()
             pixels = self.collector.read(image, tuple(sample.ori_shape[1::-1]))
-            truth = task.truth_in(sample, self.collector.classes) if self.has_truth else None
-            prediction = task.prediction_in(sample, self.collector.classes, self.threshold)
+            truth = task.results.truth_in(sample, self.collector.classes) if self.has_truth else None
+            prediction = task.results.prediction_in(sample, self.collector.classes, self.threshold)
             if prediction is None:
                 raise UserError("--show-dir cannot draw what this model predicts.")
             halves = [] if truth is None else [truth.draw(pixels, with_scores=False)]
             self.out.write(self._name_for(image), _side_by_side([*halves, prediction.draw(pixels)]))
 
     def _name_for(self, image: Path) -> Path:
-        """The whole name stays, since two images may differ only in their suffix."""
+        """Return a picture's name, with the image's whole name in it: two may differ only in their suffix."""
         name = image.relative_to(self.root)
         return (
             name if name.suffix.lower() in (".jpg", ".jpeg", ".png") else name.with_name(f"{name.name}.jpg")
@@ -134,6 +134,6 @@ class PictureWriter(Hook):
 def _side_by_side(pictures: Sequence[Image.Image]) -> Image.Image:
     width, height = pictures[0].size
     whole = Image.new("RGB", (width * len(pictures), height))
-    for place, picture in enumerate(pictures):
-        whole.paste(picture, (place * width, 0))
+    for index, picture in enumerate(pictures):
+        whole.paste(picture, (index * width, 0))
     return whole

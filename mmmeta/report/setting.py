@@ -7,14 +7,15 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmmeta.config import schedule, stored
+from mmmeta.config import schedule
+from mmmeta.config.files import stored
+from mmmeta.config.files.reading import read_config
 from mmmeta.config.model_file import is_onnx
-from mmmeta.config.reading import read_config
 from mmmeta.config.tiling import tiling_of
 from mmmeta.models.backbones.same_arch import changes_in
-from mmmeta.nodes import datasets
 from mmmeta.tasks import task_of
 from mmmeta.tasks.resizing import evaluated_scale
+from mmmeta.utils.nodes import datasets
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Setting:
 
 
 def setting_of(cfg: Config, mode: str, checkpoint: str | None, work_dir: Path) -> Setting:
-    """`cfg` is that of the evaluation. A saved run is trained again from its own config."""
+    """Return the setting from an evaluation's config. A saved run is trained again from its own."""
     run = Path(checkpoint).parent if checkpoint else work_dir.absolute()
     data = _data_root(cfg, mode)
     is_model_file = bool(checkpoint) and Path(checkpoint or "").suffix != ".pth"
@@ -54,7 +55,7 @@ def _data_root(cfg: Config, split: str) -> Path | None:
 
 def _size(cfg: Config) -> int | None:
     bounds = evaluated_scale(cfg)
-    return task_of(cfg).sized_side(bounds) if bounds and not tiling_of(cfg) else None
+    return task_of(cfg).config.sized_side(bounds) if bounds and not tiling_of(cfg) else None
 
 
 def describe_model(model: Any, cfg: Config) -> str:

@@ -32,7 +32,7 @@ def remarks(
     full_marks: float,
     setting: Setting,
 ) -> list[Remark]:
-    """`scores` start with the main one. `curve` has each validation's, if the run was just trained."""
+    """Return the verdict. `scores` start with the main one. A run that was just trained has a `curve`."""
     lines = []
     if findings:
         lines += [
@@ -45,7 +45,7 @@ def remarks(
     # A command is given once, where it first applies.
     steps = [line.step for line in lines]
     return [
-        line._replace(step=None) if line.step in steps[:place] else line for place, line in enumerate(lines)
+        line._replace(step=None) if line.step in steps[:index] else line for index, line in enumerate(lines)
     ]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mmengine.config import ConfigDict
 
-from mmmeta.nodes import type_of, walk
+from mmmeta.utils.nodes import type_of, walk
 
 
 def fit_channels(model: ConfigDict, old: list[int], new: list[int]) -> list[str]:
@@ -28,7 +28,7 @@ def fit_channels(model: ConfigDict, old: list[int], new: list[int]) -> list[str]
 
 
 def _fit_behind_neck(model: ConfigDict, passed_on: list[int]) -> None:
-    """Some necks pass the backbone's own features on as their first outputs."""
+    """Fit the heads to a neck that passes the backbone's own features on as its first outputs."""
     if "out_channels" in model.neck:
         model.neck.out_channels = (*passed_on, *model.neck.out_channels[len(passed_on) :])
     new_channels = dict(enumerate(passed_on))

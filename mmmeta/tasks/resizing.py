@@ -5,8 +5,8 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
-from mmmeta.errors import UserError
-from mmmeta.nodes import loaders, type_of, walk
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import loaders, type_of, walk
 
 Steps = list[ConfigDict]
 Pair = tuple[int, int]
@@ -75,7 +75,7 @@ def scale_lengths(steps: Steps, factor: float) -> None:
 
 
 def set_shorter_side(steps: Steps, size: int) -> None:
-    """A range of scales keeps its proportions, with `size` at the top."""
+    """Set the shorter side. A range of scales keeps its proportions, with `size` at the top."""
     for step in resizes_in(steps):
         pairs = _scales_of(step)
         factor = size / max(map(min, pairs))
@@ -83,7 +83,7 @@ def set_shorter_side(steps: Steps, size: int) -> None:
 
 
 def set_longer_side(steps: Steps, size: int) -> None:
-    """Images then fit into squares, of which the largest has this size."""
+    """Fit images into squares, of which the largest has this size."""
     set_shorter_side(steps, size)
     for step in resizes_in(steps):
         _set_scales(step, [(min(pair), min(pair)) for pair in _scales_of(step)])
@@ -116,7 +116,7 @@ def _scales_of(step: ConfigDict) -> list[Pair]:
 
 
 def _pairs(scale: Any) -> list[Pair]:
-    """A scale is a number, a pair, or a list of those."""
+    """Return the pairs of a scale, which is a number, a pair, or a list of those."""
     if isinstance(scale, int):
         return [(scale, scale)]
     if isinstance(scale[0], int):

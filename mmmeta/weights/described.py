@@ -7,7 +7,7 @@ from typing import Any
 
 from safetensors import safe_open
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 KEY = "mmmeta"
 ORIGIN_KEY = "mmmeta_origin"  # in a file that `convert` wrote, which holds no whole model
@@ -84,7 +84,7 @@ def _onnx_header(path: Path) -> tuple[dict[str, str], list[str]]:
 
 
 def _from_plain_keys(keys: dict[str, Any], outputs: list[str]) -> dict[str, Any]:
-    """The ONNX files of format 1 have only these."""
+    """Return a description from the few keys that the ONNX files of format 1 have."""
     rule = keys["resize"]
     steps = []
     if "longer_side" in rule:

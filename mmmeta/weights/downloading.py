@@ -33,7 +33,7 @@ class DownloadError(Exception):
 
 
 def file_name(url: str) -> str:
-    """An address on Google Drive has no name in its path. Ours give one after a `#`, as `mim` needs."""
+    """Return a download's name. Google Drive's paths have none, so ours follow a `#`, as `mim` needs."""
     address = urlsplit(url)
     path = address.fragment if _drive_id(url) and address.fragment else address.path
     return re.sub(r"[^\w.-]", "_", Path(path).name)

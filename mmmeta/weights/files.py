@@ -14,7 +14,7 @@ from mmengine.utils import digit_version
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 from mmmeta.weights.described import description_in, origin_in
 from mmmeta.weights.old_torch import load_listed
 
@@ -42,7 +42,7 @@ def _trainer_state() -> dict[str, Any]:
 
 
 def allow_trainer_state() -> AbstractContextManager[Any]:
-    """While open, torch's safe loading also takes the inert objects that trainers save."""
+    """Have torch's safe loading also take the inert objects that trainers save, while this is open."""
     if not _SAFE_LOADING_IS_DEFAULT:  # older versions cannot allow an object under another name
         return nullcontext()
     allowed: list[Any] = [(item, name) for name, item in _trainer_state().items()]
@@ -53,7 +53,7 @@ def allow_trainer_state() -> AbstractContextManager[Any]:
 
 
 def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
-    """It stands in for `getattr`, which MMEngine's logs are pickled with and which could reach anything."""
+    """Stand in for `getattr`, which MMEngine's logs are pickled with and which could reach anything."""
     if owner is _OneCycle:
         return _OneCycle
     if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
@@ -98,7 +98,7 @@ def read_safetensors(path: Path) -> dict[str, Any]:
 
 
 def tensors_in(checkpoint: Mapping[str, Any], name: object) -> StateDict:
-    """The state dict, whether it is bare or under a trainer's key."""
+    """Return the state dict, whether it is bare or under a trainer's key."""
     state = next((checkpoint[key] for key in ("state_dict", "model") if key in checkpoint), checkpoint)
     if not (
         isinstance(state, Mapping)

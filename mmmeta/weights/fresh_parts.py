@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from torch import Tensor
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 from mmmeta.weights.files import StateDict
 
 _BLOCK = r"backbone\.stages\.\d\.blocks\.\d+\."

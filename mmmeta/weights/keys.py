@@ -6,7 +6,7 @@ Ours are those of a whole model: `backbone.*`, and for a classifier `neck.*` and
 import re
 from collections.abc import Callable, Collection, Sequence
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 from mmmeta.weights.files import StateDict
 
 STEM = "stem.conv.weight"
@@ -96,7 +96,7 @@ def _apply(rules: Rules, key: str) -> str | None:
 
 
 def _network_rules(keys: Collection[str]) -> Rules:
-    """PoolFormer counts stages, downsampling layers and any position embedding in one list."""
+    """Return the rules for PoolFormer's one list of stages, downsampling and any position embedding."""
     matches = (re.fullmatch(r"(?:backbone\.)?network\.(\d)\.pos_embed", key) for key in keys)
     embeddings = [int(match[1]) for match in matches if match]
 

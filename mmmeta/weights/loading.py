@@ -6,8 +6,8 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmmeta.errors import UserError, first_few
-from mmmeta.log import note
+from mmmeta.utils.errors import UserError, first_few
+from mmmeta.utils.log import note
 from mmmeta.weights.catalogue import backbone_named_by
 from mmmeta.weights.files import StateDict, read_checkpoint, tensors_in
 from mmmeta.weights.fresh_parts import afresh_in_words, with_fresh_parts
@@ -40,7 +40,7 @@ def load_backbone(
     identify: Identify,
     reinit: Collection[str] = (),
 ) -> None:
-    """Only output norms may be new. Only they, and what lies outside the backbone, may be left over."""
+    """Load weights. Only output norms may be new; only they and what lies outside may be left over."""
     expected = backbone.state_dict()
     in_file = backbone_part(with_fresh_parts(state, backbone.state_dict(prefix="backbone."), reinit))
     norms_found = _output_norms(in_file)
@@ -94,7 +94,7 @@ def require_fit(
 
 
 def require_same_model(name: str | None, source: str, owners: Callable[[], list[str]]) -> None:
-    """Mixers without weights leave no trace in a file, so only its name can tell such models apart."""
+    """Refuse another model's weights by their name, since mixers without weights leave no trace in a file."""
     named = backbone_named_by(source)
     if name and named and named != name and named in owners():
         raise UserError(
@@ -108,7 +108,7 @@ def not_finite(state: Mapping[str, Tensor]) -> list[str]:
 
 
 def _adapt_stem(state: StateDict, channels: int) -> str:
-    """A grey image gives the features of its RGB copy, and channels after RGB start with no effect."""
+    """Fit the stem so that grey gives the features of its RGB copy, and channels after RGB have no effect."""
     weight = state.get(STEM)
     if weight is None or weight.ndim != 4 or weight.shape[1] != 3 or channels == 3:
         return ""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from mmmeta.errors import UserError, suggestion
-from mmmeta.log import note
+from mmmeta.utils.errors import UserError, suggestion
+from mmmeta.utils.log import note
 from mmmeta.weights.catalogue import PUBLISHED, UNPUBLISHED
 from mmmeta.weights.downloading import DownloadError, download, file_name, page_of
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from mmmeta.shipped import shipped_root
+from mmmeta.utils.shipped import shipped_root
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where it was compiled
 

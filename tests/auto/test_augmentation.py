@@ -13,15 +13,15 @@ from support import ALONE, configured
 import mmmeta
 from mmmeta.auto.statistics import Flips, measure
 from mmmeta.datasets import formats
+from mmmeta.datasets.info import Request
 from mmmeta.datasets.transforms.random_zoom import RandomZoom
 from mmmeta.tasks import task_reading
-from mmmeta.tasks.task import Request
 
 
 def flips_of(root):
     name, splits = formats.find_all(root)[0]
     task = task_reading(formats.FORMATS[name].labels)
-    return measure(task.describe(Request(root, splits[:2])), task, checks_flips=True).flips
+    return measure(task.data.describe(Request(root, splits[:2])), task, checks_flips=True).flips
 
 
 @pytest.mark.parametrize("outline", [arrows.ARROW, arrows.TRIANGLE])

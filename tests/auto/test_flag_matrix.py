@@ -7,15 +7,20 @@ import pytest
 import torch
 from mmengine.config import Config
 from mmengine.registry import MODELS, DefaultScope
-from support import ALONE, simulate_clock, write_ade, write_class_folders, write_coco, write_squares
+from support import (
+    ALONE,
+    simulate_clock,
+    write_ade,
+    write_class_folders,
+    write_coco,
+    write_squares,
+    written_recipe,
+)
 
 import mmmeta
-from mmmeta.config.opening import open_training
 from mmmeta.config.tiling import tiling_of
-from mmmeta.engine import launching
-from mmmeta.engine.preparation import prepare_training
-from mmmeta.flags import checked_flags, flags_of
-from mmmeta.nodes import type_of, walk
+from mmmeta.flags import flags_of
+from mmmeta.utils.nodes import type_of, walk
 
 WRITERS = {
     "detection": lambda root: write_squares(root, (8, 2), names=("cat", "dog")),
@@ -90,10 +95,7 @@ def task(request):
 
 
 def recipe(**given):
-    cfg, flags = open_training(None, checked_flags("train", dict(data="data", weights="none", **given)))
-    launching.start(cfg, flags)
-    prepare_training(cfg, flags)
-    return cfg
+    return written_recipe(data="data", weights="none", **given)[0]
 
 
 def test_the_matrix_has_every_flag():

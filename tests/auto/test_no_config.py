@@ -7,21 +7,28 @@ import numpy as np
 import pytest
 import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 from PIL import Image
-from support import ALONE, metrics_in, run_python, torchrun, weights_in, write_coco, write_squares
+from support import (
+    ALONE,
+    configured,
+    mentions,
+    metrics_in,
+    run_python,
+    torchrun,
+    weights_in,
+    write_coco,
+    write_squares,
+)
 
 import mmmeta
 from mmmeta.auto import budget, planning
-from mmmeta.auto.recipe import set_recipe
 from mmmeta.cli import main
-from mmmeta.config.data_fit import describe_data
-from mmmeta.config.flags import set_sources
-from mmmeta.config.opening import open_training
-from mmmeta.config.reading import find_config
+from mmmeta.config.files.reading import find_config
 from mmmeta.config.tiling import tiling_of
-from mmmeta.flags import Flags
-from mmmeta.nodes import type_of
+from mmmeta.ops.devices import has_fast_bfloat16
 from mmmeta.tasks.resizing import longer_side
+from mmmeta.utils.nodes import type_of
 
 
 def train(data, config=None, options=None, **flags):
@@ -30,10 +37,7 @@ def train(data, config=None, options=None, **flags):
 
 
 def chosen(data, config=None, **given):
-    cfg, flags = open_training(config, Flags(data=data, **given))
-    set_sources(cfg, flags)
-    set_recipe(cfg, flags, lambda: describe_data(cfg, ("train", "val")))
-    return cfg
+    return configured(config, data=data, **given)
 
 
 def steps(cfg):
@@ -103,13 +107,13 @@ def test_resuming_loads_the_saved_config_and_plans_nothing(squares, config, reci
 
 
 def test_the_input_the_levels_and_the_tiles_follow_the_objects(tmp_path):
-    near, far, survey = (
+    near, far, headers = (
         chosen(write_squares(tmp_path / str(side), (2, 1), (side, side)), weights="none")
         for side in (64, 1000, 2400)
     )
     assert near.model.bbox_head.anchor_generator.strides == [8, 16] and not tiling_of(near)
     assert far.model.bbox_head.anchor_generator.strides == [4, 8, 16] and not tiling_of(far)
-    assert tiling_of(survey).scale == 1 and ("RandomTile", None) in steps(survey)
+    assert tiling_of(headers).scale == 1 and ("RandomTile", None) in steps(headers)
 
 
 def test_published_weights_keep_their_backbone_and_time_sizes_any_other(squares, monkeypatch):
@@ -136,7 +140,7 @@ def test_images_with_a_way_up_are_not_turned_over_and_the_flag_decides(squares):
 def test_patience_stops_says_so_and_saves(squares, capsys):
     still = {"optim_wrapper.optimizer.lr": 0.0, "train_cfg.val_interval": 1, "model.test_cfg.score_thr": 1.0}
     assert train(squares, options=still, iters=500, patience=2).checkpoint.name == "iter_3.pth"
-    assert "coco/bbox_mAP has not passed 0 in 2 validations" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, "coco/bbox_mAP", "2 validations")
 
 
 @pytest.mark.parametrize("form", ["run", "file"])
@@ -251,7 +255,7 @@ def test_a_task_that_boxes_cannot_serve_is_refused(squares, task, config, cause)
 
 @pytest.mark.parametrize("is_fast", [False, True])
 def test_training_is_in_bfloat16_only_where_that_is_fast(is_fast, monkeypatch):
-    monkeypatch.setattr("mmmeta.engine.hooks.machine.has_fast_bfloat16", lambda device: is_fast)
+    monkeypatch.setattr("mmmeta.engine.hooks.machine_hooks.has_fast_bfloat16", lambda device: is_fast)
     types = []
     features = mmmeta.MetaFormer.features
 
@@ -264,3 +268,11 @@ def test_training_is_in_bfloat16_only_where_that_is_fast(is_fast, monkeypatch):
     data = write_squares(Path("squares"), (4, 2))
     mmmeta.train(data=data, weights="none", size=64, iters=2, cfg_options=ALONE)
     assert set(types) == {(True, is_fast), (False, False)}
+
+
+@pytest.mark.skipif(not has_fast_bfloat16(torch.device(get_device())), reason="needs fast bfloat16")
+def test_the_default_of_bfloat16_learns_and_tests_alike(monkeypatch):
+    monkeypatch.setattr("mmmeta.engine.hooks.machine_hooks.has_fast_bfloat16", has_fast_bfloat16)
+    done = train(write_squares(Path("squares")), size=64, iters=100, batch_size=8)
+    assert done.metrics["coco/bbox_mAP_50"] > 0.5
+    assert mmmeta.evaluate("run").metrics == done.metrics

@@ -10,16 +10,16 @@ from mmmeta import UserError
 from mmmeta.auto.budget import Budget
 from mmmeta.auto.plan import choose_plan
 from mmmeta.auto.planning import rules_in
-from mmmeta.auto.rules import Start
+from mmmeta.auto.rules import StartingModel
 from mmmeta.auto.statistics import DataStatistics, Flips, ObjectSizes
-from mmmeta.config.reading import read_file
+from mmmeta.config.files.reading import read_file
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.variants import SMALL_ARCHS
-from mmmeta.shipped import shipped_file
 from mmmeta.tasks import TASKS
+from mmmeta.utils.shipped import shipped_file
 
 RULES = {task.name: rules_in(shipped_file(task.name)) for task in TASKS}
-SCRATCH = Start(name="poolformer_s12", replaceable=True)
+SCRATCH = StartingModel(name="poolformer_s12", replaceable=True)
 CELLS = DataStatistics(
     100, (900, 100, 0), 3, 640, (1.0, 0.75), ObjectSizes(0.06, 0.068, 0.15, 0.33, 0.4), Flips(has_a_top=False)
 )
@@ -38,9 +38,9 @@ def test_small_objects_get_24_pixels_and_the_levels_that_cover_them():
 
 
 def test_objects_that_would_vanish_get_tiles_unless_a_size_is_given():
-    survey = replace(CELLS, side=6000, objects=ObjectSizes(0.002, 0.003, 0.005, 0.01, 0.02))
-    assert (plan_for(survey).tile, plan_for(survey).size) == (320, 320)
-    assert plan_for(survey, flags=Flags(size=800)).tile is None
+    headers = replace(CELLS, side=6000, objects=ObjectSizes(0.002, 0.003, 0.005, 0.01, 0.02))
+    assert (plan_for(headers).tile, plan_for(headers).size) == (320, 320)
+    assert plan_for(headers, flags=Flags(size=800)).tile is None
 
 
 def test_a_gpu_gets_larger_images_batches_and_models():
@@ -70,15 +70,15 @@ def test_batch_and_then_size_follow_a_gpus_free_memory(gigabytes, has_bfloat16, 
 
 
 def test_pretrained_weights_keep_their_backbone_and_their_way_up():
-    plan = plan_for(start=Start((2, 4, 8, 16, 32), (64, 64, 128, 256, 512), pretrained=True))
+    plan = plan_for(start=StartingModel((2, 4, 8, 16, 32), (64, 64, 128, 256, 512), pretrained=True))
     assert (plan.backbone, plan.out_indices, plan.channels) == (None, (2, 3, 4), [128, 256, 512])
     assert plan.augment == ("flip", "mosaic", "scale")
     with pytest.raises(UserError, match="strides"):
-        plan_for(start=Start((16,), (384,)))
+        plan_for(start=StartingModel((16,), (384,)))
 
 
 PHOTOS = DataStatistics(450, side=512, shape=(1.0, 0.75), objects=ObjectSizes(0.02, 0.022, 0.05, 0.37, 0.8))
-IMAGENET = Start(name="poolformer_s12", pretrained=True)
+IMAGENET = StartingModel(name="poolformer_s12", pretrained=True)
 
 
 def test_more_time_trains_more_of_a_pretrained_backbone_on_larger_samples():

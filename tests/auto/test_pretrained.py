@@ -10,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.config import Config
+from mmengine.hooks import EarlyStoppingHook
 from support import (
     ALONE,
     logged,
@@ -26,11 +27,12 @@ from support import (
 
 import mmmeta
 from mmmeta.auto import budget
-from mmmeta.engine import layout
-from mmmeta.engine.hooks.hold_backbone import HoldBackbone
-from mmmeta.engine.reused_batches import Reuse
-from mmmeta.errors import Stopped
+from mmmeta.auto.control.frozen_start import FrozenStart
+from mmmeta.auto.control.reused_batches import Reuse
+from mmmeta.config.files.stored import last_checkpoint
+from mmmeta.engine.machine import layout
 from mmmeta.models.backbones.skeleton import Skeleton
+from mmmeta.utils.errors import Stopped
 from mmmeta.weights import downloading, sources
 from mmmeta.weights.catalogue import PUBLISHED
 
@@ -40,7 +42,7 @@ WRITERS = {
     "semantic_segmentation": lambda root: write_ade(root, prefix="scene"),
     "classification": write_class_folders,
 }
-HOLD = {"custom_hooks.0.switch_iter": 6, "custom_hooks.0.reuse": 3, "custom_hooks.0.pool": 2}
+FROZEN_START = {"custom_hooks.0.switch_iter": 6, "custom_hooks.0.reuse": 3, "custom_hooks.0.pool": 2}
 
 
 @pytest.fixture
@@ -86,21 +88,21 @@ def test_with_minutes_to_spend_the_default_backbone_stays_and_runs_once_for_each
 def test_a_longer_run_trains_the_later_stages_but_only_after_the_hold(published, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Stopped):
         stop_at(patch, 6)
-        train("semantic_segmentation", HOLD, iters=8)
+        train("semantic_segmentation", FROZEN_START, iters=8)
     assert stages_that_moved("run", published) == set()
-    train("semantic_segmentation", HOLD, iters=8, resume=True)
+    train("semantic_segmentation", FROZEN_START, iters=8, resume=True)
     assert stages_that_moved("run", published) == {"2", "3"}
 
 
 def test_the_best_checkpoint_is_the_held_one_if_unfreezing_does_harm(published, monkeypatch):
-    end_step = HoldBackbone.after_train_iter
+    end_step = FrozenStart.after_train_iter
 
     def ruin_once_unfrozen(hook, runner, **_):
         end_step(hook, runner)
-        if not hook.holds(runner.iter):
+        if not hook.is_frozen(runner.iter):
             runner.model.backbone.stem.conv.weight.data.zero_()
 
-    monkeypatch.setattr(HoldBackbone, "after_train_iter", ruin_once_unfrozen)
+    monkeypatch.setattr(FrozenStart, "after_train_iter", ruin_once_unfrozen)
     options = {
         "custom_hooks.0.switch_iter": 15,
         "custom_hooks.0.validate": True,
@@ -108,6 +110,27 @@ def test_the_best_checkpoint_is_the_held_one_if_unfreezing_does_harm(published, 
     }
     done = train("classification", options, iters=20)
     assert done.checkpoint.name.endswith("iter_15.pth") and done.metrics["accuracy/top1"] == 100
+
+
+def test_the_frozen_start_keeps_its_share_when_the_machine_turns_busy(published, monkeypatch):
+    simulate_clock(monkeypatch, lambda iteration: 4.0 if iteration < 14 else 30.0)
+    options = {"custom_hooks.0.switch_iter": 40, "custom_hooks.0.reuse": 1, "model.backbone.frozen_stages": 2}
+    train("semantic_segmentation", options, minutes=5)
+    settings = Config.fromfile("run/config.py").train_cfg
+    assert settings.max_iters < 40 < settings.schedule_iters
+    assert stages_that_moved("run", published) == {"2", "3"}
+
+
+def test_a_plateau_ends_the_frozen_start_and_not_the_run(published, monkeypatch):
+    monkeypatch.setattr(EarlyStoppingHook, "rule_map", {"greater": lambda best, new: True})
+    options = {"custom_hooks.0.switch_iter": 30, "train_cfg.val_interval": 2}
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        stop_at(patch, 5)
+        train("semantic_segmentation", options, iters=40, patience=2)
+    assert Config.fromfile("run/config.py").train_cfg.max_iters == 4 + 10
+    train("semantic_segmentation", options, iters=40, patience=2, resume=True)
+    assert last_checkpoint(Path("run")).name == "iter_8.pth"
+    assert stages_that_moved("run", published) == {"2", "3"}
 
 
 def test_unfreezing_by_hand_overrules_a_hold_for_the_whole_run(published):
@@ -118,7 +141,7 @@ def test_unfreezing_by_hand_overrules_a_hold_for_the_whole_run(published):
 
 @pytest.mark.parametrize("task, accumulate", [("detection", 2), ("instance_segmentation", None)])
 def test_resuming_within_the_hold_is_exact(task, accumulate, published, monkeypatch):
-    options = HOLD | {"custom_hooks.0.switch_iter": 12, "train_dataloader.num_workers": 1}
+    options = FROZEN_START | {"custom_hooks.0.switch_iter": 12, "train_dataloader.num_workers": 1}
     with monkeypatch.context() as patch, pytest.raises(Stopped):
         stop_at(patch, 10)
         train(task, options, iters=14, accumulate=accumulate)
@@ -181,7 +204,9 @@ def test_timms_stages_are_found_by_their_stride(arch, frozen, learning):
 def test_two_processes_get_through_the_hold(published):
     data = write_squares(Path("data"), (16, 2))
     flags = ["--data", data, "--iters", 8, "--size", 64, "--work-dir", "run", "--cfg-options"]
-    run_python(*torchrun("-m", "mmmeta", "train", *flags, *(f"{key}={value}" for key, value in HOLD.items())))
+    run_python(
+        *torchrun("-m", "mmmeta", "train", *flags, *(f"{key}={value}" for key, value in FROZEN_START.items()))
+    )
     assert "2" in stages_that_moved("run", published)
 
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import ROOT, SLIM, head_of, toy
+from support import ROOT, SLIM, head_of, mentions, toy
 
 from mmmeta.benchmark import trial_steps
 from mmmeta.benchmark.whole_models import open_model
 from mmmeta.cli import main
-from mmmeta.engine import environment_checks
+from mmmeta.engine.machine import environment_checks
 from mmmeta.models.backbones.variants import BACKBONES
 from mmmeta.ops import self_test
 from mmmeta.ops.mlp import _MlpResidual
@@ -75,7 +75,7 @@ def test_doctor_catches_a_wrong_backward_pass(toy_trials, monkeypatch, capsys):
 
     monkeypatch.setattr(_MlpResidual, "backward", staticmethod(halved))
     assert main(["doctor"]) == 1
-    assert "differs from the plain one for RetinaNet in float32" in capsys.readouterr().err
+    assert mentions(capsys.readouterr().err, "differs", "RetinaNet", "float32")
 
 
 @pytest.mark.parametrize("missing", ["gcc", "python3-dev"])

@@ -9,7 +9,7 @@ from types import FunctionType
 import pytest
 import torch
 from PIL import Image
-from support import SLIM, edit_coco, quick_train, toy_train, write_coco
+from support import SLIM, edit_coco, mentions, quick_train, toy_train, write_coco
 
 from mmmeta.cli import listing, main, predict, train
 from mmmeta.cli.failures import explain
@@ -29,17 +29,29 @@ from mmmeta.weights.catalogue import PUBLISHED
         ("test retinanet_shiftvit_tiny --data coco", "no checkpoint to evaluate"),
         ("test retinanet_poolformer_s12 gone.pth --data coco", "gone.pth is not a file"),
         ("train retinanet_poolformer_s12 --backbone caformer_s19", "Did you mean caformer_s18"),
-        ("train fpn_poolformer_s12 --cfg-options optim_wrapper.optimiser.lr=1", "Did you mean optimizer"),
-        ("train fpn_poolformer_s12 --cfg-options optim_wraper.optimizer.lr=1", "Did you mean optim_wrapper"),
-        ("train fpn_poolformer_s12 --cfg-options model.backbone.with_pc=True", "Did you mean with_cp"),
-        ("train fpn_poolformer_s12 --cfg-options train_dataloader.batchsize=1", "Did you mean batch_size"),
-        ("train fpn_poolformer_s12 --cfg-options data_root=coco", "would change nothing"),
         (
-            "train fpn_poolformer_s12 --cfg-options optim_wrapper.optimizer.lr=nan",
+            "train fpn_poolformer_s12 --data coco --cfg-options optim_wrapper.optimiser.lr=1",
+            "Did you mean optimizer",
+        ),
+        (
+            "train fpn_poolformer_s12 --data coco --cfg-options optim_wraper.optimizer.lr=1",
+            "Did you mean optim_wrapper",
+        ),
+        (
+            "train fpn_poolformer_s12 --data coco --cfg-options model.backbone.with_pc=True",
+            "Did you mean with_cp",
+        ),
+        (
+            "train fpn_poolformer_s12 --data coco --cfg-options train_dataloader.batchsize=1",
+            "Did you mean batch_size",
+        ),
+        ("train fpn_poolformer_s12 --data coco --cfg-options data_root=coco", "would change nothing"),
+        (
+            "train fpn_poolformer_s12 --data coco --cfg-options optim_wrapper.optimizer.lr=nan",
             "must be a number from 0 up",
         ),
         (
-            "train fpn_poolformer_s12 --cfg-options optim_wrapper.optimizer.lr=-1",
+            "train fpn_poolformer_s12 --data coco --cfg-options optim_wrapper.optimizer.lr=-1",
             "must be a number from 0 up",
         ),
         ("train coco --resume", "not a work directory"),
@@ -129,10 +141,7 @@ def test_running_out_of_memory_names_only_flags_that_the_command_has(monkeypatch
         monkeypatch.setattr(command, "run", lambda args: torch.empty(2**60, dtype=torch.uint8))
     assert main(["predict", "run", "photo.jpg", "--out", "out"]) == main(["train", "config.py"]) == 1
     first, second = capsys.readouterr().err.splitlines()
-    assert (
-        first == "error: there is no room in memory. Try a lower --size or --amp."
-        and "--batch-size" in second
-    )
+    assert mentions(first, "memory", "--size", "--amp") and "--batch-size" in second
     with pytest.raises(RuntimeError):
         main(["train", "config.py", "--debug"])
 

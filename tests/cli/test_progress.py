@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from mmmeta.progress import Progress
+from mmmeta.utils.progress import Progress
 
 
 @pytest.mark.parametrize("terminal", [False, True])

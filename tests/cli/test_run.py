@@ -13,8 +13,8 @@ from mmengine.config import Config
 from support import NO_WORKERS, ROOT, SLIM, metrics_in, run_python, torchrun, toy
 
 from mmmeta.cli import build_parser, main
-from mmmeta.config.reading import find_config
-from mmmeta.config.stored import default_checkpoint
+from mmmeta.config.files.reading import find_config
+from mmmeta.config.files.stored import default_checkpoint
 
 
 def run(*arguments):

@@ -9,8 +9,8 @@ from mmengine.registry import MODELS
 from support import TOY
 
 from mmmeta import UserError
-from mmmeta.config.reading import find_config, read_config
-from mmmeta.errors import SetupWarning
+from mmmeta.config.files.reading import find_config, read_config
+from mmmeta.utils.errors import SetupWarning
 
 RTMDET, WIDTHS = "rtmdet_tiny_8xb32-300e_coco", list(TOY["widths"])
 

@@ -12,8 +12,8 @@ from support import configured, rates
 from mmmeta import UserError
 from mmmeta.config import schedule
 from mmmeta.config.batch import global_batch
-from mmmeta.config.reading import find_config, read_config
-from mmmeta.engine.machine import fit_to_machine
+from mmmeta.config.files.reading import find_config, read_config
+from mmmeta.engine.machine.fitting import fit_to_machine
 
 SEGFORMER = "mmseg::segformer/segformer_mit-b0_8xb2-160k_ade20k-512x512.py"
 RTMDET = "mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py"

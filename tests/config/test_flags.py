@@ -7,7 +7,7 @@ from mmengine.registry import DefaultScope
 from support import configured, rates
 
 from mmmeta import UserError
-from mmmeta.config.reading import shipped_configs
+from mmmeta.config.files.reading import shipped_configs
 
 
 def test_iters_stretch_the_step_schedule():

@@ -11,9 +11,9 @@ from support import configured, metrics_in, toy_train
 import mmmeta
 from mmmeta import UserError
 from mmmeta.config.batch import global_batch
-from mmmeta.config.idle_keys import own_rules
+from mmmeta.config.checks.idle_keys import own_rules
+from mmmeta.config.files.reading import find_config, read_config
 from mmmeta.config.opening import open_config
-from mmmeta.config.reading import find_config, read_config
 from mmmeta.flags import Flags
 
 RULES = "optim_wrapper.paramwise_cfg.custom_keys"
@@ -123,6 +123,12 @@ def test_backbone_puts_adamw_in_place_of_a_published_sgd(config, rate):
         assert cfg.optim_wrapper.optimizer == dict(type="AdamW", lr=rate, weight_decay=1e-4)
         assert cfg.param_scheduler[0].get("eta_min", 0) < rate / 99
     assert configured(config, backbone="poolformer_s12", lr=5e-5).optim_wrapper.optimizer.type == "AdamW"
+
+
+def test_that_adamw_is_scaled_only_if_asked():
+    for asked in (False, True):
+        cfg = configured(FASTER, backbone="poolformer_s12", batch_size=2, auto_scale_lr=asked)
+        assert cfg.auto_scale_lr.enable == asked and cfg.optim_wrapper.optimizer.lr == 2e-4
 
 
 def test_sgd_stays_under_timm_and_where_the_user_touched_it():

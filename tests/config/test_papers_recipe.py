@@ -17,7 +17,7 @@ from support import NO_WORKERS, ROOT, SLIM, configured, rates, stop_at, toy, wei
 from mmmeta.cli import main
 from mmmeta.config import published
 from mmmeta.config.batch import global_batch
-from mmmeta.config.reading import find_config, read_config
+from mmmeta.config.files.reading import find_config, read_config
 from mmmeta.flags import Flags
 from mmmeta.weights import zoo
 

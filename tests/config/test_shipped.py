@@ -10,7 +10,7 @@ from mmengine.config import Config
 from mmengine.registry import MODELS, DefaultScope
 
 import mmmeta
-from mmmeta.config.reading import shipped_configs
+from mmmeta.config.files.reading import shipped_configs
 
 # Millions of parameters, from the PoolFormer paper. For fpn_poolformer_s24 it misprints 23.2.
 PAPER = {

@@ -8,7 +8,7 @@ from support import NO_WORKERS, configured, metrics_in
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.config.reading import find_config, read_config
+from mmmeta.config.files.reading import find_config, read_config
 
 FASTER_RCNN = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
 UPERNET = "mmseg::upernet/upernet_r50_4xb4-80k_ade20k-512x512.py"

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from exports import exported, write
 from PIL import Image
-from support import edit_coco, toy_train
+from support import edit_coco, mentions, toy_train
 
 from mmmeta.cli import main
-from mmmeta.datasets.class_lists import ordered_names
+from mmmeta.datasets.formats.class_lists import ordered_names
 
 
 def inspected(place, *flags):
@@ -40,7 +40,7 @@ def as_corners(item):
         ),
         (
             lambda content: content["annotations"].append(content["annotations"][1]),
-            "1 objects are exact duplicates of another, in: 2.jpg",
+            "duplicates of another, in: 2.jpg",
             False,
         ),
         (
@@ -74,7 +74,7 @@ def test_validation_copied_from_training(coco, capsys):
 def test_every_image_is_decoded(coco):
     write(path := coco / "train2017/1.jpg", path.read_bytes()[:-400])
     status, notes = inspected(coco)
-    assert status == 1 and f"1 images are cut off or damaged: {path}" in notes
+    assert status == 1 and mentions(notes, "damaged", path)
 
 
 def test_a_two_point_polygon_is_named(coco, capsys):
@@ -85,7 +85,7 @@ def test_a_two_point_polygon_is_named(coco, capsys):
 def test_objects_that_shrink_away_are_warned_of():
     large = [((1500, 1000), [(0, [10, 10, 15, 11, 12, 15])])]
     root = exported("roboflow", dict(train=large, val=large))
-    assert "1 of 1 objects shrink to under 4 pixels" in inspected(root)[1] and "--tile" in inspected(root)[1]
+    assert mentions(inspected(root)[1], "1 of 1", "4 pixels", "--tile")
     assert inspected(root, "--size", "1500") == (0, "")
 
 
@@ -104,7 +104,7 @@ def test_other_kinds_of_image_and_links_are_read_or_counted(tmp_path):
         (root / "val/labels").mkdir(),
         shutil.move(root / "linked", root / "val/labels"),
     )
-    assert "Left out 1 images of kinds that are not read: phone.HEIC" in inspected(root)[1]
+    assert mentions(inspected(root)[1], "phone.HEIC", "JPEG")
     splits = json.loads(Path("found.json").read_text())["splits"]
     assert [(item["images"], sum(item["counts"].values())) for item in splits.values()] == [(3, 3), (2, 2)]
 

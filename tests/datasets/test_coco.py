@@ -11,11 +11,13 @@ from PIL import Image
 from support import edit_coco, write_coco
 
 from mmmeta import UserError
-from mmmeta.datasets import decoding, images
-from mmmeta.datasets.description import Split
 from mmmeta.datasets.formats.coco import MAX_BYTES
 from mmmeta.datasets.formats.coco import find as find_coco
-from mmmeta.datasets.objects import describe_objects, list_objects, renumbered
+from mmmeta.datasets.images import decoding, image_files
+from mmmeta.datasets.info import Request, Split
+from mmmeta.datasets.object_labels import describe_objects, list_objects, renumbered
+from mmmeta.tasks import DETECTION
+from mmmeta.tasks.dataset_reading import read_dataset
 
 
 def objects_in(root):
@@ -111,7 +113,7 @@ def export(coco, root, split, file, folder, prefix=""):
     [
         ("{}/_annotations.coco.json", "{}", ("train", "valid")),
         ("annotations/instances_{}.json", "images/{}", ("Train", "Validation")),
-        ("{}.json", "{}", ("train", "test")),
+        ("{}.json", "{}", ("train", "val")),
         ("{}/annotations.json", "{}/JPEGImages", ("training", "validation")),
     ],
 )
@@ -182,13 +184,13 @@ def test_a_photo_is_read_the_way_up_that_it_was_labelled(coco, labelled_upright)
     wanted = decoding.read_image(path)
     picture = Image.open(path)
     (picture.rotate(90, expand=True) if labelled_upright else picture).save(path, "PNG", exif=exif)
-    found = describe_objects(find_coco(coco))
-    assert found.survey.as_stored != labelled_upright
+    found = read_dataset(DETECTION.data, Request(coco, find_coco(coco)))
+    assert found.as_stored != labelled_upright
     assert (decoding.read_labelled(path, (80, 64), as_stored=False) == wanted).all()
 
 
 def test_limits(coco, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 80 * 64 - 1)
+    monkeypatch.setattr(image_files, "MAX_PIXELS", 80 * 64 - 1)
     with pytest.raises(UserError, match=r"1.jpg has more than 5,119 pixels"):
         objects_in(coco)
     with (coco / "annotations/instances_train2017.json").open("r+") as file:

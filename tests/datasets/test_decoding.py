@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from mmmeta import UserError
-from mmmeta.datasets.decoding import Decoding, range_of, read_image
-from mmmeta.errors import SetupWarning
+from mmmeta.datasets.images.decoding import Decoding, range_of, read_image
+from mmmeta.utils.errors import SetupWarning
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 
@@ -80,5 +80,5 @@ def test_bands(planar):
     )
     assert (read_image("a.tif", Decoding(5)) == bands).all() and (read_image("a.tif") == RGB[..., ::-1]).all()
     assert (read_image(RGB, Decoding(1))[..., 0] == cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)).all()
-    with pytest.raises(UserError, match="has 5 bands, and the model takes 6"):
+    with pytest.raises(UserError, match=r"a.tif.*5 bands.*6"):
         read_image("a.tif", Decoding(6))

@@ -12,8 +12,8 @@ from PIL import Image
 from scenes import save, scene, write_classes
 
 from mmmeta.cli import main
-from mmmeta.datasets.description import OBJECTS, Split
-from mmmeta.datasets.objects import describe_objects, list_objects
+from mmmeta.datasets.info import OBJECTS, Split
+from mmmeta.datasets.object_labels import describe_objects, list_objects
 from mmmeta.datasets.split_names import splits_among
 
 ROOT = Path("set")
@@ -93,7 +93,7 @@ def test_files_that_pair_up_are_images_and_label_maps(image, label_map):
 def test_pairs_keep_their_splits():
     write_pairs("train_img/{}.jpg", "train_gt/{}.png", seeds=range(6))
     write_pairs("test_img/{}.jpg", "test_gt/{}.png", seeds=range(6, 10))
-    assert read()["sizes"] == dict(train=6, val=4)
+    assert read()["sizes"] == dict(train=5, val=1, test=4)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,9 @@ def test_splits_are_recognised_as_people_write_them(train, val, kind):
         else:
             write_labelled(folder, seeds, kind)
     result = read()
-    assert result["sizes"] == dict(train=6, val=4) and not {train, val} & set(result["classes"])
+    *of_training, (name, size) = result["sizes"].items()
+    assert (name, size) == ("test" if "test" in val.lower() else "val", 4)
+    assert sum(size for _, size in of_training) == 6 and not {train, val} & set(result["classes"])
 
 
 def test_a_rarer_name_takes_the_split_that_is_free():
@@ -155,7 +157,7 @@ def test_splits_may_be_wrapped_or_lie_inside_the_classes(layout):
         folder = layout.format(split="train" if seed < 6 else "test", name="ab"[seed % 2])
         save(ROOT / folder / f"{seed}.png", scene(seed))
     result = read()
-    assert result["classes"] == ["a", "b"] and result["sizes"] == dict(train=6, val=4)
+    assert result["classes"] == ["a", "b"] and result["sizes"] == dict(train=4, val=2, test=4)
 
 
 def test_no_folder_of_images_is_left_out_unsaid():
@@ -224,8 +226,8 @@ def test_a_yolo_list_is_one_name_a_line_as_written(names):
 def test_a_stored_model_still_knows_the_classes_of_a_numbered_list():
     write_labelled("", range(3), line=f"1 {BOX}")
     (ROOT / "classes.txt").write_text("0 cat\n1 dog")
-    description = describe_objects([Split("test", ROOT, ROOT, None, "yolo")], ("cat", "dog"), ())
-    assert description.summaries[0].counts == {"dog": 3}
+    info = describe_objects([Split("test", ROOT, ROOT, None, "yolo")], ("cat", "dog"), ())
+    assert info.summaries[0].counts == {"dog": 3}
 
 
 def test_a_no_break_space_makes_no_second_class():

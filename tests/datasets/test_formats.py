@@ -10,9 +10,9 @@ import pytest
 from support import NO_WORKERS, metrics_in, toy
 
 from mmmeta.cli import main
-from mmmeta.datasets.description import OBJECTS, Split
 from mmmeta.datasets.formats import FORMATS, Format
-from mmmeta.datasets.records import checked_records
+from mmmeta.datasets.formats.records import checked_records
+from mmmeta.datasets.info import OBJECTS, Split
 
 
 def find_tables(root):

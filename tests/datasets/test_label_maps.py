@@ -11,11 +11,11 @@ from support import write_ade
 
 from mmmeta import UserError
 from mmmeta.cli import main
-from mmmeta.datasets.class_lists import class_list_for, names_from
-from mmmeta.datasets.formats.label_maps import find as find_label_maps
-from mmmeta.datasets.pixels import describe_pixels, list_pairs, read_labels
+from mmmeta.datasets.formats.class_lists import class_list_for, names_from
+from mmmeta.datasets.formats.map_folders import find as find_label_maps
+from mmmeta.datasets.info import DatasetInfo, Request
+from mmmeta.datasets.pixel_labels import describe_pixels, list_pairs, read_labels
 from mmmeta.tasks import SEMANTIC_SEGMENTATION
-from mmmeta.tasks.task import Request
 
 COLOURS = np.array([(0, 0, 0), (200, 0, 0), (0, 90, 0), (255, 255, 255)], np.uint8)
 
@@ -27,7 +27,7 @@ def maps(tmp_path):
 
 def labels_in(root, *names):
     splits = find_label_maps(root)
-    found = describe_pixels(splits, class_list_for([root], names))
+    found = describe_pixels(splits, class_list_for([root], names), DatasetInfo())
     return found.classes, [
         read_labels(path, found.codes).tolist() for split in splits for _, path in list_pairs(split)
     ]
@@ -97,7 +97,7 @@ def test_0_and_255_need_a_stated_meaning(maps):
 
 def test_a_trained_models_classes_are_matched_by_name(maps):
     found = describe_pixels(
-        find_label_maps(maps), dict(a=0, b=1, c=2, d=3), classes=("e", "d", "c", "b", "a")
+        find_label_maps(maps), dict(a=0, b=1, c=2, d=3), DatasetInfo(("e", "d", "c", "b", "a"))
     )
     assert found.codes == (None, 3, 2, 1, 0)
 
@@ -105,7 +105,7 @@ def test_a_trained_models_classes_are_matched_by_name(maps):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda v: Image.fromarray(v[:32]), r"scene1.png is for an image of 80 x 32"),
+        (lambda v: Image.fromarray(v[:32]), r"scene1.png.*80 x 32"),
         (lambda v: Image.fromarray(v + 1), r"scene1.png has the value 4, beyond"),
         (lambda v: Image.fromarray(v.astype(np.uint16) // 3 * 300), r"scene1.png has the value 300"),
         (lambda v: Image.fromarray(COLOURS[v]), r"scene1.png is a colour"),
@@ -161,5 +161,5 @@ def test_any_folder_gives_a_sheet_or_a_clear_error(maps, capsys, entries):
 def test_a_run_that_took_whole_lines_for_names_still_finds_its_classes(maps):
     lines = ("id,name", "a,1", "b,2", "c,3")
     (maps / "classes.txt").write_text("\n".join(lines))
-    request = Request(maps, find_label_maps(maps), trained=dict(classes=lines, codes=(0, 1, 2, 3)))
-    assert SEMANTIC_SEGMENTATION.describe(request).codes == (0, 1, 2, 3)
+    request = Request(maps, find_label_maps(maps), known=DatasetInfo(lines, codes=(0, 1, 2, 3)))
+    assert SEMANTIC_SEGMENTATION.data.describe(request).codes == (0, 1, 2, 3)

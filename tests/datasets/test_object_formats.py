@@ -15,13 +15,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask as rle
+from support import mentions
 
 from mmmeta import UserError
 from mmmeta.cli import main
 from mmmeta.datasets import formats
-from mmmeta.datasets.decoding import read_image
-from mmmeta.datasets.description import OBJECTS
-from mmmeta.datasets.objects import list_objects, renumbered
+from mmmeta.datasets.images.decoding import read_image
+from mmmeta.datasets.info import OBJECTS
+from mmmeta.datasets.object_labels import list_objects, renumbered
 from mmmeta.datasets.outlines import list_outlines, patch_of
 from mmmeta.evaluation import coco_scores
 
@@ -119,7 +120,7 @@ def test_clutter_and_a_second_copy_change_nothing():
     ):
         write(root / name, b"\x00\xff")
     assert objects_in(root) == objects_in(root / "data.yaml") == clean
-    assert "1 images have no label file" in described(root).all_notes()[0]
+    assert mentions(described(root).all_notes()[0], 1, "no label file")
 
 
 def test_validation_that_points_at_training_is_not_followed():
@@ -179,7 +180,7 @@ def test_a_class_may_occur_in_validation_alone_where_there_is_no_list():
     found = described(exported("voc", dict(train=SMALL["train"][2:], val=SMALL["val"])))
     assert (
         found.classes == ("no", "cat", "sea lion")
-        and "2 classes have no object to train on" in found.notes[-1]
+        and "2 classes have no object to train on" in found.remarks.notes[-1]
     )
 
 
@@ -207,7 +208,7 @@ def test_labelmes_shapes():
         ("sea lion", 60, 7, 4, 4),
     ]
     found = described(root)
-    assert found.classes == tuple(NAMES) and "Dropped 1 lines and points" in found.notes[0]
+    assert found.classes == tuple(NAMES) and "Dropped 1 lines and points" in found.remarks.notes[0]
     assert (read_image(found.summaries[1].files[0]) == pixels).all()
 
 
@@ -228,7 +229,7 @@ def test_no_format_or_two_is_said(capsys):
     photo("loose/images/1.jpg", (9, 9), 0), photo("loose/other/1.jpg", (9, 9), 0)
     assert main(["inspect", "loose"]) == 1 and "fits none of the label formats" in capsys.readouterr().err
     exported("darknet"), exported("coco")
-    assert main(["inspect", "set"]) == 1 and "two formats, COCO JSON and YOLO" in capsys.readouterr().err
+    assert main(["inspect", "set"]) == 1 and mentions(capsys.readouterr().err, "COCO", "YOLO", "--format")
 
 
 @pytest.mark.parametrize(("tool", "file"), [("roboflow voc", "val/val.0.xml"), ("labelme", "val/val.0.json")])

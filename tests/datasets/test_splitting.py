@@ -13,8 +13,15 @@ from hypothesis import strategies as st
 from scenes import CHANGES, save, scene, slide, write_classes
 
 from mmmeta.cli import main
-from mmmeta.datasets.identity import digest
-from mmmeta.datasets.splitting import choose_held_out
+from mmmeta.datasets.splitting import choosing
+
+
+def choose_held_out(files, classes, trained=(), preferred=()):
+    """By the files' indices."""
+    chosen = choosing.choose_held_out(
+        files, classes, *[{files[i] for i in some} for some in (trained, preferred)]
+    )
+    return {index for index, path in enumerate(files) if path in chosen}
 
 
 def held_out_of(pictures, classes=None, shuffled=True):
@@ -89,7 +96,7 @@ def test_few_images_change_sides_when_more_are_added_and_no_trained_one_does():
     after = choose_held_out(files, [("a",)] * 125)
     assert len(before) == 20 and len(before ^ {place for place in after if place < 100}) <= 4
     assert {99 - place for place in choose_held_out(files[99::-1], [("a",)] * 100)} == before
-    trained = {digest(files[place]) for place in range(100) if place not in before}
+    trained = set(range(100)) - before
     assert {
         place for place in choose_held_out(files, [("a",)] * 125, trained, before) if place < 100
     } == before

@@ -9,7 +9,7 @@ from mmengine.registry import DATASETS
 from PIL import Image
 from pycocotools import mask as rle
 
-from mmmeta.datasets.transforms import loading, random_windows
+from mmmeta.datasets.transforms import image_loading, random_windows
 
 SHAPES = [(300, 400), (90, 60), (200, 200)]  # height, width
 
@@ -105,9 +105,9 @@ def test_only_slivers_at_a_windows_edge_lose_their_label(as_bitmaps, scope, monk
 def test_each_image_is_decoded_once_and_the_samples_do_not_depend_on_that(scope, monkeypatch):
     scope("mmdet")
     decoded = []
-    read = loading.read_labelled
+    read = image_loading.read_labelled
     monkeypatch.setattr(
-        loading, "read_labelled", lambda path, *rest: decoded.append(path) or read(path, *rest)
+        image_loading, "read_labelled", lambda path, *rest: decoded.append(path) or read(path, *rest)
     )
     dataset = windows(mosaic=1.0)
     samples = []

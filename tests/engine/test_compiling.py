@@ -8,7 +8,7 @@ from torch._inductor import lowering
 from torch.fx.experimental import _config as shape_config
 
 import mmmeta
-from mmmeta.engine.compiling import compile_backbone
+from mmmeta.engine.machine.compiling import compile_backbone
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from mmengine.runner import Runner
 from support import ROOT, toy_arguments, toy_train, weights_in
 
 from mmmeta.cli import main
-from mmmeta.datasets.transforms import loading
+from mmmeta.datasets.transforms import image_loading
 from mmmeta.engine import loops
 
 RETINANET, FPN = "retinanet_poolformer_s12", "fpn_poolformer_s12"
@@ -79,9 +79,9 @@ def test_a_signal_saves_and_resuming_reads_no_old_image(coco, after_step, monkey
     ]
     assert signal.getsignal(signal.SIGINT) is handler
 
-    read, seen = loading.read_labelled, []
+    read, seen = image_loading.read_labelled, []
     monkeypatch.setattr(
-        loading, "read_labelled", lambda path, *rest: seen.append(path.parent.name) or read(path, *rest)
+        image_loading, "read_labelled", lambda path, *rest: seen.append(path.parent.name) or read(path, *rest)
     )
     assert (
         toy_train(

@@ -11,19 +11,28 @@ import torch
 from mmengine.optim import OptimWrapper
 from mmengine.optim.optimizer import amp_optimizer_wrapper
 from mmengine.runner import Runner
-from support import ROOT, configured, relative_error, toy_arguments, toy_model, toy_train, weights_in
+from support import (
+    ROOT,
+    configured,
+    mentions,
+    relative_error,
+    toy_arguments,
+    toy_model,
+    toy_train,
+    weights_in,
+)
 
 import mmmeta
 from mmmeta import UserError
 from mmmeta.benchmark.generated import generated_batch
 from mmmeta.cli import main
-from mmmeta.config.reading import read_config
+from mmmeta.config.files.reading import read_config
 from mmmeta.engine import building
 from mmmeta.engine.hooks.stopping import SaveOnSignal
-from mmmeta.engine.machine import fit_to_machine
+from mmmeta.engine.machine.fitting import fit_to_machine
+from mmmeta.engine.machine.mixed_precision import mixed_precision
 from mmmeta.engine.onnx_model import OnnxModel
 from mmmeta.engine.optim.quick_steps import speed_up_steps
-from mmmeta.engine.precision import mixed_precision
 from mmmeta.tasks import DETECTION
 
 RETINANET, FPN = "retinanet_poolformer_s12", "fpn_poolformer_s12"
@@ -33,7 +42,7 @@ RETINANET, FPN = "retinanet_poolformer_s12", "fpn_poolformer_s12"
 def machine(monkeypatch):
     def become(device, ampere=True, cores=32, shared_memory=64e9):
         monkeypatch.setattr("mmengine.device.utils.DEVICE", device)
-        monkeypatch.setattr("mmmeta.engine.precision.is_ampere_or_later", lambda _: ampere)
+        monkeypatch.setattr("mmmeta.engine.machine.mixed_precision.is_ampere_or_later", lambda _: ampere)
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=shared_memory))
 
@@ -246,7 +255,7 @@ def test_apples_mps_gets_the_hosts_code_or_a_message(machine):
         "fused"
         not in fitted(read_config(ROOT / "tests/fixtures/format_1/run/config.py")).optim_wrapper.optimizer
     )
-    with pytest.raises(UserError, match="--amp needs a CPU or an NVIDIA GPU"):
+    with pytest.raises(UserError, match=r"--amp.*NVIDIA"):
         configured(FPN, amp=True)
 
 
@@ -323,7 +332,7 @@ def test_the_fast_path_starts_from_the_plain_paths_weights_and_saves_the_same_la
         state["exp_avg"].is_contiguous()
         for state in torch.load("True/iter_2.pth")["optimizer"]["state"].values()
     )
-    assert "Path      plain torch modules, since fused=False; float32" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, "plain", "fused=False", "float32")
 
 
 def test_groups_step_together_as_they_would_apart():

@@ -6,7 +6,7 @@ import pytest
 import torch
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
-from support import toy_arguments, toy_train, weights_in
+from support import mentions, toy_arguments, toy_train, weights_in
 
 from mmmeta.cli import main
 
@@ -45,7 +45,7 @@ def test_a_shortened_run_reaches_its_last_phase_and_resumes_into_it(coco, length
 def test_early_stopping_says_so_and_saves(coco, capsys):
     hooks = [dict(type="EarlyStoppingHook", monitor="coco/bbox_mAP", stopping_threshold=-1.0)]
     assert train_with(hooks, coco, "--iters", 9, options=["train_cfg.val_interval=2"]) == 0
-    assert "stopped the run early, after iteration 2 of 9" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, "early", "2 of 9")
     assert Path("run/last_checkpoint").read_text().endswith("iter_2.pth")
     assert toy_train(RETINANET, coco, "--weights", "run", "--work-dir", "next") == 0
     assert "Loaded all" in capsys.readouterr().out

@@ -21,8 +21,8 @@ from support import metrics_in
 import mmmeta
 from mmmeta.cli import main
 from mmmeta.config import tta
-from mmmeta.config.reading import find_config, read_config
-from mmmeta.config.stored import default_checkpoint, history_in
+from mmmeta.config.files.reading import find_config, read_config
+from mmmeta.config.files.stored import default_checkpoint, history_in
 from mmmeta.models.heads.det_tta import DetTTAModel
 
 HEADS = {"retinanet": "mmdet", "mask_rcnn": "mmdet", "fpn": "mmseg"}
@@ -97,7 +97,7 @@ def test_the_default_views_follow_the_size_and_a_configs_own_stay():
     stock = Config.fromfile(find_config("mmseg::fcn/fcn_r50-d8_4xb4-80k_ade20k-512x512.py"))
     own = stock.tta_pipeline
     tta.drop_default_tta(stock)
-    tta.set_tta(stock)
+    tta.set_tta(stock, True)
     assert stock.test_dataloader.dataset.pipeline == own
 
 
@@ -106,7 +106,7 @@ def test_a_pipeline_that_only_packs_opens_and_has_no_default_views():
     cfg.test_dataloader.dataset.pipeline = [dict(type="PackInputs")]
     tta.drop_default_tta(cfg)
     with pytest.raises(mmmeta.UserError, match="Give the config a tta_pipeline"):
-        tta.set_tta(cfg)
+        tta.set_tta(cfg, True)
 
 
 @pytest.mark.parametrize(("head", "iou_type"), [("retinanet", "bbox"), ("mask_rcnn", "segm")])

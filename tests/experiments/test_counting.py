@@ -8,9 +8,9 @@ import torch
 from support import ROOT, run_python
 
 from mmmeta.cli import main
-from mmmeta.config.reading import read_config
+from mmmeta.config.files.reading import read_config
 from mmmeta.experiments.counting import count_backbone, count_config
-from mmmeta.shipped import shipped_configs
+from mmmeta.utils.shipped import shipped_configs
 from mmmeta.weights import zoo
 
 # Millions of parameters and GMACs, as the authors' papers and repositories round them.

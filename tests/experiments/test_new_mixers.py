@@ -12,8 +12,8 @@ from support import TOY, configured, toy_arguments, toy_train, weights_in
 
 import mmmeta
 from mmmeta.cli import main
+from mmmeta.config.files.stored import default_checkpoint
 from mmmeta.config.opening import open_config
-from mmmeta.config.stored import default_checkpoint
 from mmmeta.flags import Flags
 
 FPN = "fpn_poolformer_s12"

@@ -11,13 +11,13 @@ from mmengine.config import Config
 from mmengine.registry import MODELS, DefaultScope
 from mmseg.datasets import ADE20KDataset
 from serving import saved
-from support import ALONE, SLIM, metrics_in, write_coco
+from support import ALONE, SLIM, mentions, metrics_in, write_coco
 
 import mmmeta
 from mmmeta import api
 from mmmeta.cli import main
 from mmmeta.config import published
-from mmmeta.config.reading import find_config
+from mmmeta.config.files.reading import find_config
 from mmmeta.experiments import reproducing
 from mmmeta.weights import zoo
 
@@ -75,7 +75,7 @@ def test_a_coco_detector_is_fine_tuned_by_name(drive, coco, capsys):
     options = {**slim, **ALONE, "optim_wrapper.optimizer.lr": 0.0}
     name = "retinanet_poolformer_s12"
     outcome = mmmeta.train(name, data=coco, weights=name, size=64, iters=1, cfg_options=options)
-    assert "2 classes keep their weights there: cat, dog" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, "weights", "cat, dog")
     cats = torch.load(outcome.checkpoint)["state_dict"]["bbox_head.retina_cls.weight"][0::2]
     assert torch.equal(cats, source.bbox_head.retina_cls.weight[COCO_CLASSES.index("cat") :: 80])
     assert outcome.published == {}

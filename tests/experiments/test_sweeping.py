@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -15,9 +16,9 @@ from hypothesis import strategies as st
 from support import metrics_in, stop_at, toy_arguments
 
 from mmmeta.cli import main
-from mmmeta.experiments import devices, tables
+from mmmeta.experiments import jobs, tables
 from mmmeta.experiments.counting import Cost
-from mmmeta.experiments.devices import Job, Slot, run_jobs, slots_for
+from mmmeta.experiments.jobs import Job, Slot, run_jobs, slots_for
 from mmmeta.experiments.sweeping import Run
 
 MIXERS = "model.backbone.mixers"
@@ -35,7 +36,7 @@ def commands(monkeypatch):
             job.log.touch()
             yield job, slots[0], main(job.command[3:])
 
-    monkeypatch.setattr(devices, "run_jobs", run_here)
+    monkeypatch.setattr(jobs, "run_jobs", run_here)
     return started
 
 
@@ -81,6 +82,18 @@ def test_a_sweep_survives_a_failure_continues_and_tabulates(ade, commands, monke
         sweep(ade, *varied, "--iters", 3) == 1 and "differ from these in --iters" in capsys.readouterr().err
     )
     assert sweep(ade, "--vary", "model.backbone.act=ReLU") == 1 and len(commands) == 2
+
+
+def test_a_table_has_its_caveats_and_never_mixes_data(ade, commands, capsys):
+    for kind, suffix in (("images", "jpg"), ("annotations", "png")):
+        shutil.copy(ade / kind / f"training/ADE_0.{suffix}", ade / kind / f"validation/copy.{suffix}")
+    (ade / "objectInfo150.txt").unlink()
+    assert sweep(ade, "--vary", f"{MIXERS}=pooling") == 0
+    assert "copy.jpg" in capsys.readouterr().out.rpartition("GMACs")[2]
+    (ade / "images/validation/copy.jpg").unlink()
+    (ade / "annotations/validation/copy.png").unlink()
+    assert sweep(ade, "--vary", f"{MIXERS}=pooling,identity") == 1
+    assert str(ade) in capsys.readouterr().err and len(commands) == 1
 
 
 def test_flags_and_lists_can_vary(ade, commands):

@@ -13,8 +13,8 @@ from support import ROOT, randomise, relative_error, with_every_detection
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.export import decoding
-from mmmeta.saving import RECORD
+from mmmeta.export import box_decoding
+from mmmeta.utils.saving import RECORD
 
 OUTPUTS = dict(retinanet="boxes scores labels", mask_rcnn="boxes scores labels masks", fpn="labels")
 
@@ -57,8 +57,8 @@ def test_a_model_that_finds_nothing_gives_empty_arrays(trained):
 
 
 def test_the_self_check_catches_a_wrong_graph(trained, monkeypatch, capsys):
-    right = decoding.decode
-    monkeypatch.setattr(decoding, "decode", lambda *arguments: right(*arguments) + 1)
+    right = box_decoding.decode
+    monkeypatch.setattr(box_decoding, "decode", lambda *arguments: right(*arguments) + 1)
     assert main(["export", str(trained("retinanet")), "--out", "model.onnx"]) == 1
     assert "disagree" in capsys.readouterr().err and not Path("model.onnx").exists()
 

@@ -17,15 +17,16 @@ from support import TOY, metrics_in
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.config.class_count import set_class_count
+from mmmeta.config.data.class_count import set_class_count
+from mmmeta.config.files.reading import find_config, read_config
+from mmmeta.config.files.trained import Trained
 from mmmeta.config.model_file import describe
-from mmmeta.config.reading import find_config, read_config
 from mmmeta.config.swap import set_backbone
 from mmmeta.export import shrinking, writing
 from mmmeta.export.heads import graph_for
-from mmmeta.export.heads.segmentor import averages_in_bins
-from mmmeta.shipped import shipped_configs
+from mmmeta.export.heads.segmentor_graph import averages_in_bins
 from mmmeta.tasks.channels import fit_channels
+from mmmeta.utils.shipped import shipped_configs
 
 
 def export(run, name, *flags):
@@ -242,7 +243,7 @@ def test_every_shipped_kind_of_model_fits_in_a_model_file(name):
     if name.startswith("cls_"):
         pytest.importorskip("mmpretrain")
     cfg = read_config(find_config(name))
-    assert describe(cfg, {}, with_model=True)["model"]["type"] == cfg.model.type
+    assert describe(cfg, Trained(), with_model=True)["model"]["type"] == cfg.model.type
 
 
 def test_the_graph_keeps_within_tensorrts_limits(best):

@@ -151,15 +151,18 @@ def test_pre_labels_are_a_data_set_that_the_model_gets_right(best, trained, phot
 
 
 def test_a_mosaic_scores_in_tiles_as_its_images_do_and_the_limit_is_a_tiles(best, tmp_path):
-    singles, survey = write_squares(tmp_path / "singles", (1, 60)), write_squares(tmp_path / "survey", (1, 1))
+    singles, headers = (
+        write_squares(tmp_path / "singles", (1, 60)),
+        write_squares(tmp_path / "survey", (1, 1)),
+    )
     mosaic, lines = Image.new("RGB", (640, 384)), []
     for number in range(60):
         row, column = divmod(number, 10)
         mosaic.paste(Image.open(singles / f"images/val/{number}.png"), (64 * column, 64 * row))
         for label, *box in np.loadtxt(singles / f"labels/val/{number}.txt"):
             lines.append([label, *(np.add(box, [column, row, 0, 0]) / [10, 6, 10, 6])])
-    mosaic.save(survey / "images/val/0.png")
-    np.savetxt(survey / "labels/val/0.txt", lines)
+    mosaic.save(headers / "images/val/0.png")
+    np.savetxt(headers / "labels/val/0.txt", lines)
 
     def score(data, **flags):
         options = {"test_dataloader.num_workers": 0}
@@ -167,21 +170,21 @@ def test_a_mosaic_scores_in_tiles_as_its_images_do_and_the_limit_is_a_tiles(best
             "coco/bbox_mAP"
         ]
 
-    assert score(survey) < 0.1 and score(survey, tile=64, max_detections=20) > score(singles) - 0.05 > 0.6
+    assert score(headers) < 0.1 and score(headers, tile=64, max_detections=20) > score(singles) - 0.05 > 0.6
     with warnings.catch_warnings():
-        warnings.simplefilter("error", mmmeta.errors.SetupWarning)
-        assert len(mmmeta.load(best).predict(survey / "images/val/0.png", tile=64)) == pytest.approx(
+        warnings.simplefilter("error", mmmeta.utils.errors.SetupWarning)
+        assert len(mmmeta.load(best).predict(headers / "images/val/0.png", tile=64)) == pytest.approx(
             120, abs=6
         )
 
 
 def test_a_run_trains_on_tiles_and_every_form_of_it_remembers_them(best, tmp_path):
-    survey = write_squares(tmp_path / "survey", (2, 1), (160, 256), objects=6)
+    headers = write_squares(tmp_path / "survey", (2, 1), (160, 256), objects=6)
     done = mmmeta.train(
-        data=survey, weights=best, tile=64, iters=40, batch_size=8, seed=0, work_dir="run", cfg_options=ALONE
+        data=headers, weights=best, tile=64, iters=40, batch_size=8, seed=0, work_dir="run", cfg_options=ALONE
     )
     assert done.metrics["coco/bbox_mAP_50"] > 0.9
-    wanted = mmmeta.load("run").predict(photo := survey / "images/val/0.png")
+    wanted = mmmeta.load("run").predict(photo := headers / "images/val/0.png")
     for name in ("model.safetensors", "model.onnx"):
         assert main(["export", "run", "--out", name]) == 0
         np.testing.assert_allclose(mmmeta.load(name).predict(photo).boxes, wanted.boxes, atol=0.05)

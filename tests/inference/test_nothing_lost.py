@@ -19,13 +19,13 @@ from support import toy_train
 
 from mmmeta import UserError
 from mmmeta.cli import main
-from mmmeta.datasets.decoding import Decoding, read_image
+from mmmeta.datasets.images.decoding import Decoding, read_image
 from mmmeta.datasets.outlines import patch_of
-from mmmeta.datasets.transforms.loading import decoding_in
-from mmmeta.errors import SetupWarning
+from mmmeta.datasets.transforms.image_loading import decoding_in
 from mmmeta.inference import video
-from mmmeta.patches import cut_out, joined
 from mmmeta.results import Classification
+from mmmeta.utils.cropped_masks import cut_out, joined
+from mmmeta.utils.errors import SetupWarning
 
 
 def predict(run, *arguments):
@@ -222,3 +222,12 @@ def test_wandb_gets_the_config_and_the_scores_and_no_source_file(ade, monkeypatc
     sent = b"".join(everything_in(queued / "files").values()) + next(queued.glob("*.wandb")).read_bytes()
     assert b"mIoU" in sent and b"loss" in sent and b"mmmeta.PoolFormer" in sent
     assert b"private_notes" not in sent and not everything_in(queued / "files")
+
+
+def test_a_label_file_that_was_emptied_stays_empty(best):
+    photos = best.parent / "squares/images/val"
+    assert predict(best, photos, "--format", "yolo") == 0
+    rejected = next(path for path in Path("out").rglob("0.txt"))
+    rejected.write_text("")
+    assert predict(best, photos, "--format", "yolo") == 1
+    assert rejected.read_text() == ""

@@ -14,7 +14,7 @@ import mmmeta
 from mmmeta.cli import main
 from mmmeta.models.backbones.skeleton import Skeleton
 from mmmeta.ops.precision import autocast_dtype
-from mmmeta.tasks.detection import DetectionTask
+from mmmeta.tasks.task_results import DetectionResults
 
 
 def predict(run, *arguments):
@@ -23,7 +23,9 @@ def predict(run, *arguments):
 
 @pytest.mark.parametrize("head", ["retinanet", "mask_rcnn"])
 def test_detections_are_those_that_test_scores(trained, head, monkeypatch):
-    monkeypatch.setattr(DetectionTask, "once_each", lambda _, result: result)  # which AP does without
+    monkeypatch.setattr(
+        DetectionResults, "without_doubles", lambda _, result: result
+    )  # which AP does without
     run = trained(head)
     data = run.parent / "coco"
     assert metrics_in(run)["coco/bbox_mAP_50"] > 0.5

@@ -11,7 +11,7 @@ from mmengine.registry import MODELS
 from mmengine.structures import InstanceData, PixelData
 from support import configured, toy_model
 
-from mmmeta.models.heads import lean_outputs
+from mmmeta.models.accelerated import lean_outputs
 from mmmeta.ops import label_maps
 
 STRIDES = (8, 16)
@@ -154,7 +154,9 @@ def test_lean_predictions_are_the_hosts(scope, head, slides):
     def predicted():
         meta = dict(img_shape=(64, 96), ori_shape=(150, 225), scale_factor=(96 / 225, 64 / 150))
         return model.test_step(
-            dict(inputs=[image], data_samples=[type(task_of(cfg).random_sample((8, 8)))(metainfo=meta)])
+            dict(
+                inputs=[image], data_samples=[type(task_of(cfg).export.random_sample((8, 8)))(metainfo=meta)]
+            )
         )[0]
 
     with lean_outputs.lean_outputs(model):

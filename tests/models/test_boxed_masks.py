@@ -15,7 +15,7 @@ from support import configured
 
 from mmmeta.datasets import coco_dataset
 from mmmeta.datasets.transforms.mask_loading import _cut_out
-from mmmeta.models.heads import boxed_masks as boxed
+from mmmeta.models.accelerated import boxed_masks as boxed
 
 SIDE = st.integers(1, 70)
 STEPS = st.one_of(

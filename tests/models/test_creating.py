@@ -5,7 +5,7 @@ import torch
 from support import TOY, randomise
 
 import mmmeta
-from mmmeta.errors import SetupWarning
+from mmmeta.utils.errors import SetupWarning
 
 IMAGE = torch.linspace(-1, 1, 3 * 64 * 64).view(1, 3, 64, 64)
 

@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from mmdet.models.task_modules import AssignResult, MaxIoUAssigner, RandomSampler
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
-from support import configured, toy_model, toy_twins
+from support import configured, toy_model, toy_twins, written_recipe
 
 from mmmeta.benchmark.counts import outside_the_backbone
 from mmmeta.benchmark.generated import generated_batch
 from mmmeta.benchmark.measure import peak_bytes
-from mmmeta.config.data_fit import describe_data, fit_to_data
-from mmmeta.models.heads import two_stage
-from mmmeta.models.heads.boxes import Objects
+from mmmeta.models.accelerated import two_stage
+from mmmeta.models.accelerated.boxes import Objects
 from mmmeta.ops import assigning
 
 RETINANET, MASK_RCNN = "retinanet_poolformer_s12", "mask_rcnn_poolformer_s12"
@@ -114,9 +113,8 @@ def test_losses_and_gradients_on_coco(variant, shared, device, scope):
         return [[empty, *crowds[:2], 0], [1, 2, 3, crowds[2]], [empty]]
 
     name, options = VARIANTS[variant]
-    cfg = configured(name, data=shared / "data/coco", size=160)
+    cfg, _ = written_recipe(name, data=shared / "data/coco", size=160, weights="none")
     cfg.merge_from_dict({**options, "train_dataloader.dataset.filter_cfg": None})
-    fit_to_data(cfg, describe_data(cfg, ("train",)))
     scope("mmdet")
     assert_equals_mmdet(cfg, device, loaded(cfg, hard_cases))
 
@@ -177,7 +175,7 @@ def test_sampling_has_mmdets_distribution(positives, negatives):
     draws, priors = 1500, InstanceData(priors=torch.zeros(len(assigned), 4))
     ours, theirs = torch.zeros(2, draws, len(assigned))
     for picked in assigning.sample(assigned.expand(draws, -1), 10, 4):
-        ours.scatter_add_(1, picked.places, picked.real.float())
+        ours.scatter_add_(1, picked.positions, picked.real.float())
     sampler = RandomSampler(10, 0.4, add_gt_as_proposals=False)
     truth = InstanceData(bboxes=torch.ones(1, 4), labels=torch.zeros(1).long())
     for row in theirs:

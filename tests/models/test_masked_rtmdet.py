@@ -13,10 +13,10 @@ from mmengine.structures import InstanceData
 from support import TOY
 from torchvision.ops import box_iou
 
-from mmmeta.config.reading import find_config, read_config
+from mmmeta.config.files.reading import find_config, read_config
+from mmmeta.models.accelerated.boxes import Objects
+from mmmeta.models.accelerated.lean_outputs import lean_outputs
 from mmmeta.models.heads.box_voting import voted
-from mmmeta.models.heads.boxes import Objects
-from mmmeta.models.heads.lean_outputs import lean_outputs
 from mmmeta.models.heads.prototype_mask_head import PrototypeMaskHead
 
 

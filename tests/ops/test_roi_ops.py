@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
 from mmdet.structures.mask import PolygonMasks
 
-from mmmeta.models.heads.lean_outputs import _windows
+from mmmeta.models.accelerated.lean_outputs import _windows
 from mmmeta.ops.devices import cpu_as_gpu
 from mmmeta.ops.pasting import Windows, paste
 from mmmeta.ops.polygons import draw_in_boxes
 from mmmeta.ops.roi_align import roi_align
-from mmmeta.patches import Patches
+from mmmeta.utils.cropped_masks import CroppedMasks
 
 seeds = st.integers(0, 2**31)
 
@@ -73,7 +73,7 @@ def test_pasted_masks_are_mmdets(seed, as_gpu, threshold):
             patches = paste(maps, windows, threshold)
     else:
         patches = paste(maps, windows, threshold)
-    for mask, small, box in zip(Patches(patches, shape).whole(), maps, boxes, strict=True):
+    for mask, small, box in zip(CroppedMasks(patches, shape).whole(), maps, boxes, strict=True):
         wanted = torch.zeros(shape)
         if box[0] < shape[1] and box[1] < shape[0]:
             values, window = _do_paste_mask(small[None, None], box[None], *shape)

@@ -10,11 +10,11 @@ from support import randomise, relative_error
 
 import mmmeta
 from mmmeta.engine.framework_output import capture_framework_output
-from mmmeta.errors import SlowPathWarning
 from mmmeta.ops import plain, self_test
 from mmmeta.ops.focal import focal_loss
 from mmmeta.ops.pixel_loss import pixel_loss
 from mmmeta.ops.precision import precision_for, products_as_convolutions
+from mmmeta.utils.errors import SlowPathWarning
 
 SMALL = dict(depths=[1] * 4, widths=[24, 32, 40, 48], out_indices=[0])
 

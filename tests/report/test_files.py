@@ -3,10 +3,10 @@ from pathlib import Path
 
 from support import metrics_in
 
-from mmmeta.report.collecting import Collector
-from mmmeta.report.files import write_report
-from mmmeta.saving import Folder
+from mmmeta.report.collector import Collector
+from mmmeta.report.report_files import write_report
 from mmmeta.tasks import DETECTION
+from mmmeta.utils.saving import Folder
 
 
 def test_names_stay_text_and_no_table_outlives_its_scores():

@@ -13,7 +13,7 @@ from support import edit_coco, metrics_in
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.config.reading import read_config
+from mmmeta.config.files.reading import read_config
 from mmmeta.evaluation.analysis.objects import ObjectAnalysis
 from mmmeta.report import advice, page, plots
 from mmmeta.report.setting import setting_of

@@ -68,8 +68,8 @@ def label_maps(n):
 
 def made_up_page(name, read=lambda path, size: np.full((HEIGHT, WIDTH, 3), (200, 30, 30), np.uint8)):
     task, metrics, per_class = TASK_NAMED[name], [], {}
-    analysis, scores = task.analysis(CLASSES), {task.main_score: 99.0}
-    if task.has_score_threshold:
+    analysis, scores = task.results.analysis(CLASSES), {task.results.main_score: 99.0}
+    if task.results.has_score_threshold:
         metric, scores = of_objects(name == "instance_segmentation")
         metrics, per_class = [metric], metric.per_class
     for n in range(HELD):

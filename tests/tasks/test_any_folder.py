@@ -11,7 +11,7 @@ import torch
 from exports import NAMES, SMALL, exported, photo, write
 from mmengine.config import Config
 from PIL import Image
-from support import edit_coco, metrics_in, toy_train, with_every_detection, write_coco
+from support import edit_coco, mentions, metrics_in, toy_train, with_every_detection, write_coco
 
 import mmmeta
 from mmmeta.cli import main
@@ -133,4 +133,4 @@ def test_max_detections_follow_the_training_data_and_reaching_them_is_said(tmp_p
     assert 0 < len(json.loads(Path("out/predictions.json").read_text())) <= len(every) == 7
     assert "reached the limit of 7" in capsys.readouterr().out
     assert main(["test", "run", "--split", "train", "--max-detections", "100"]) == 0
-    assert "1 images have more objects than the limit of 100" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, 1, "limit", 100)

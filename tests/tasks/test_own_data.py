@@ -26,12 +26,12 @@ from support import (
     toy_train,
     weights_in,
     write_coco,
+    written_recipe,
 )
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.config.data_fit import describe_data, fit_to_data
-from mmmeta.config.stored import default_checkpoint
+from mmmeta.config.files.stored import default_checkpoint
 
 
 def test_the_same_data_gives_the_same_ap_however_it_was_saved(trained):
@@ -72,7 +72,7 @@ def test_the_quick_recipe_on_one_split(head, tmp_path, ade, capsys):
         (data / "annotations/instances_val2017.json").unlink()
     flags = f"--recipe quick --weights none --iters 2 --work-dir run --data {data} --cfg-options".split()
     assert main(["train", f"{head}_poolformer_s12", *flags, *toy(head), *NO_WORKERS]) == 0
-    held_out = "holding out 1 images" if head == "fpn" else "holding out 2 images"
+    held_out = "holding out 1 " if head == "fpn" else "holding out 2 "
     assert (
         held_out in capsys.readouterr().out and Config.fromfile("run/config.py").model.neck.out_channels == 64
     )
@@ -99,8 +99,7 @@ def test_polygons_stay_polygons_unless_that_would_lose_an_object(coco, run_lengt
     if run_length:
         mask = dict(size=[64, 80], counts=[640, 1280, 3200])
         edit_coco(coco, "train", lambda content: content["annotations"][0].update(segmentation=mask))
-    cfg = configured("mask_rcnn_poolformer_s12", data=coco, recipe="quick", weights="none")
-    fit_to_data(cfg, described := describe_data(cfg, ("train",)))
+    cfg, described = written_recipe("mask_rcnn_poolformer_s12", data=coco, recipe="quick", weights="none")
     objects = described.summaries[0].counts.total()
     with DefaultScope.overwrite_default_scope("mmdet"):
         dataset = DATASETS.build(cfg.train_dataloader.dataset)

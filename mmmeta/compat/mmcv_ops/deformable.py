@@ -96,7 +96,7 @@ def modulated_deform_conv_backward(
     *gradients: Tensor,
     **sizes: Any,
 ) -> None:
-    """`gradients` are those of the five inputs, to fill, and then the output's."""
+    """Fill the `gradients` of the five inputs. The last of them is the output's."""
     _fill_gradients(
         _modulated(sizes, gradients[5]), (x, weight, bias, offset, mask), gradients[5], gradients[:5]
     )

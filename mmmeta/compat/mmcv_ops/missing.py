@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 
 def missing_op(name: str) -> Callable[..., NoReturn]:
-    """mmcv asserts every op's name at import, so a missing op fails only when it is called."""
+    """Return an op that fails only when it is called, since mmcv asserts every op's name at import."""
     if name.startswith("_"):
         raise AttributeError(name)
     return partial(refuse_op, name)

@@ -8,7 +8,7 @@ _LINEAR, _GAUSSIAN = 1, 2  # mmcv's methods of soft-NMS; 0 is hard
 
 
 def _exclusive(boxes: Tensor, offset: int) -> Tensor:
-    """With an offset of 1, corners are inclusive."""
+    """Return boxes whose far corners are exclusive. With an offset of 1, they come inclusive."""
     boxes = widened(boxes)
     return torch.cat([boxes[:, :2], boxes[:, 2:4] + offset], dim=1)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mmmeta.datasets.description import IMAGES, OBJECTS, PIXELS, Split
-from mmmeta.datasets.formats import class_folders, coco, label_maps, labelme, pairs, voc, yolo
-from mmmeta.datasets.layouts import subfolders
-from mmmeta.datasets.once import once
-from mmmeta.errors import UserError, suggestion
+from mmmeta.datasets.cache import cached
+from mmmeta.datasets.formats import class_folders, coco, labelme, map_folders, pairs, unread, voc, yolo
+from mmmeta.datasets.formats.layouts import subfolders
+from mmmeta.datasets.info import IMAGES, OBJECTS, PIXELS, Split
+from mmmeta.utils.errors import UserError, suggestion
 
 Fit = tuple[str, list[Split]]  # a format's name, and the splits that it finds
 
@@ -38,9 +38,9 @@ FORMATS = {
         "Pascal VOC's class masks", "SegmentationClass/", PIXELS, voc.find_masks, voc.read_masks
     ),
     "segnet": Format(
-        "SegNet's label maps", "train/ beside trainannot/", PIXELS, label_maps.find_segnet, label_maps.read
+        "SegNet's label maps", "train/ beside trainannot/", PIXELS, map_folders.find_segnet, map_folders.read
     ),
-    "label_maps": Format("label maps", "images/ beside masks/", PIXELS, label_maps.find, label_maps.read),
+    "label_maps": Format("label maps", "images/ beside masks/", PIXELS, map_folders.find, map_folders.read),
     "pairs": Format(
         "images paired with label maps",
         "1.jpg beside 1_gt.png",
@@ -81,53 +81,53 @@ FORMATS = {
 _USUAL = {PIXELS: "label_maps", OBJECTS: "coco", IMAGES: "class_folders"}  # saved configs do not name these
 
 
-def find(place: Path, labels: str, chosen: str | None = None) -> Fit | None:
+def find(path: Path, labels: str, chosen: str | None = None) -> Fit | None:
     """Return the format with this kind of labels that fits a folder or a file. `chosen` is from --format."""
     if chosen:
-        return _chosen_fit(place, chosen) if _named(chosen).labels == labels else None
-    fits = _evident_fits(place, labels)
+        return _chosen_fit(path, chosen) if _named(chosen).labels == labels else None
+    fits = _evident_fits(path, labels)
+    if fits and labels == IMAGES:  # the folders of a labelling tool's export are no classes
+        unread.refuse_unread(path)
     if len(fits) > 1:
         (first, _), (second, _) = fits[:2]
         raise UserError(
-            f"{place} fits two formats, {FORMATS[first].title} and {FORMATS[second].title}. Choose with "
+            f"{path} fits two formats, {FORMATS[first].title} and {FORMATS[second].title}. Choose with "
             f"--format {first} ({FORMATS[first].example}) or --format {second} ({FORMATS[second].example})."
         )
     return fits[0] if fits else None
 
 
-def find_all(place: Path, chosen: str | None = None) -> list[Fit]:
+def find_all(path: Path, chosen: str | None = None) -> list[Fit]:
     """Return a format for each kind of labels that is there."""
-    fits = [find(place, labels, chosen) for labels in (OBJECTS, PIXELS, IMAGES)]
+    fits = [find(path, labels, chosen) for labels in (OBJECTS, PIXELS, IMAGES)]
     return [fit for fit in fits if fit]
 
 
-def _evident_fits(place: Path, labels: str) -> list[Fit]:
+def _evident_fits(path: Path, labels: str) -> list[Fit]:
     fits = []
     for name, label_format in FORMATS.items():
-        if label_format.labels != labels or any(
-            _evident_fits(place, kind) for kind in label_format.yields_to
-        ):
+        if label_format.labels != labels or any(_evident_fits(path, kind) for kind in label_format.yields_to):
             continue
-        splits = splits_in(place, name)
-        if splits and (label_format.is_evident is None or label_format.is_evident(place, splits)):
+        splits = splits_in(path, name)
+        if splits and (label_format.is_evident is None or label_format.is_evident(path, splits)):
             fits.append((name, splits))
             if labels == PIXELS:  # these formats only refine one another
                 break
     return fits
 
 
-def _chosen_fit(place: Path, name: str) -> Fit:
-    splits = splits_in(place, name)
+def _chosen_fit(path: Path, name: str) -> Fit:
+    splits = splits_in(path, name)
     if not splits:
-        raise UserError(f"{place} does not hold {FORMATS[name].title}, as in {FORMATS[name].example}.")
+        raise UserError(f"{path} does not hold {FORMATS[name].title}, as in {FORMATS[name].example}.")
     return name, splits
 
 
-def splits_in(place: Path, name: str) -> list[Split]:
+def splits_in(path: Path, name: str) -> list[Split]:
     label_format = _named(name)
-    if not (label_format.takes_a_file or place.is_dir()):
+    if not (label_format.takes_a_file or path.is_dir()):
         return []
-    splits = once((place, name), lambda: label_format.find(place))
+    splits = cached((path, name), lambda: label_format.find(path))
     return [replace(split, format=f"{name}:{split.subset}".rstrip(":")) for split in splits]
 
 
@@ -135,17 +135,18 @@ def saved_name(split: Split, labels: str) -> str | None:
     return None if split.format == _USUAL[labels] else split.format
 
 
-def fits_none(place: Path) -> str:
-    if place.is_file():
-        return f"{place} is neither a COCO file nor a data.yaml with labelled images beside it."
-    inner = subfolders(place)
+def fits_none(path: Path) -> str:
+    unread.refuse_unread(path)
+    if path.is_file():
+        return f"{path} is neither a COCO file nor a data.yaml with labelled images beside it."
+    inner = subfolders(path)
     hint = ""
     if len(inner) == 1 and find_all(inner[0]):
         hint = f" Did you mean {inner[0]}?"
-    elif class_folders.find(place):
+    elif class_folders.find(path):
         hint = " Its folders do not look like classes. If they are, add --format class_folders."
     examples = "; ".join(f"{item.title}, as in {item.example}" for item in FORMATS.values())
-    return f"{place} fits none of the label formats: {examples}.{hint}"
+    return f"{path} fits none of the label formats: {examples}.{hint}"
 
 
 def name_of(split: Split, labels: str) -> str:
@@ -166,5 +167,5 @@ def _named(name: str) -> Format:
 
 def read(split: Split, labels: str) -> Any:
     """Return all that the split's files hold, whatever its `part`. Callers must not change it."""
-    whole = Split("", split.images, split.labels, None, split.format or _USUAL[labels])
-    return once(whole, lambda: format_of(split, labels).read(whole))
+    whole = Split("", split.images, split.labels, None, split.format or _USUAL[labels], origin=split.origin)
+    return cached(whole, lambda: format_of(split, labels).read(whole))

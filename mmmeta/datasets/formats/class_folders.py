@@ -5,12 +5,9 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from mmmeta.datasets.description import Split, clean_name
-from mmmeta.datasets.formats.pairs import IMAGE_WORDS, MASK_WORDS
-from mmmeta.datasets.images import READ_SUFFIXES, find_images, walk_files
-from mmmeta.datasets.layouts import (
+from mmmeta.datasets.formats.layouts import (
     IMAGE_FOLDERS,
-    Places,
+    SplitPaths,
     entries,
     glance,
     has_images,
@@ -19,8 +16,11 @@ from mmmeta.datasets.layouts import (
     start_of,
     subfolders,
 )
+from mmmeta.datasets.formats.pairs import IMAGE_WORDS, MASK_WORDS
+from mmmeta.datasets.images.image_files import READ_SUFFIXES, find_images, walk_files
+from mmmeta.datasets.info import Split, clean_name
 from mmmeta.datasets.split_names import split_on_the_way, splits_among, words_in
-from mmmeta.errors import UserError, first_few
+from mmmeta.utils.errors import UserError, first_few
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json", ".csv", ".mat", ".npy", ".npz")
 _FOLDERS_TRIED = 12
@@ -28,13 +28,13 @@ _IMAGES_TRIED = 20
 
 
 def find(root: Path) -> list[Split]:
-    places: dict[str | None, Places] = {}
+    paths: dict[str | None, SplitPaths] = {}
     for split, folder in split_folders(root).items():
         inner = _unwrapped(folder)
         if len(_image_folders(inner)) >= (2 if split == "train" else 1):
-            places[split] = (inner, inner)
-    if places:
-        return named_splits(places)
+            paths[split] = (inner, inner)
+    if paths:
+        return named_splits(paths)
     splits_of_each = [split_folders(folder) for folder in _image_folders(root)]
     if len(splits_of_each) > 1 and all("train" in splits for splits in splits_of_each):  # CLASS/train/1.jpg
         return named_splits({split: (root, root, split) for splits in splits_of_each for split in splits})
@@ -42,7 +42,7 @@ def find(root: Path) -> list[Split]:
 
 
 def find_at_top(root: Path) -> list[Split]:
-    """A class may be called `train` or `test`. Folders that are all named as splits are no classes."""
+    """Find classes of which one is called `train` or `test`. Folders all named as splits are no classes."""
     names = [folder.name for folder in _image_folders(root)]
     if len(names) < 2 or len(set(splits_among(names).values())) > 1:
         return []
@@ -105,7 +105,7 @@ def _image_folders(folder: Path) -> list[Path]:
 
 
 def _unwrapped(folder: Path) -> Path:
-    """Unpacking an archive often gives `seg_train/seg_train/CLASS`."""
+    """Return the inner folder of `seg_train/seg_train/CLASS`, which unpacking an archive often gives."""
     inner = entries(folder)
     if (
         len(inner) == 1
@@ -117,7 +117,7 @@ def _unwrapped(folder: Path) -> Path:
 
 
 def _are_images_and_labels(names: list[str]) -> bool:
-    """One class may well be called `mask` or `photo`, but not beside the other."""
+    """Say whether folders are called like `mask` and `photo`. One class may be, but not beside the other."""
     words = [set(words_in(name)) for name in names]
     are_masks = [bool(item & MASK_WORDS) for item in words]
     are_images = [bool(item & IMAGE_WORDS) and not item & MASK_WORDS for item in words]

@@ -4,32 +4,34 @@ import json
 import re
 from pathlib import Path
 
-from mmmeta.datasets.description import Split
+from mmmeta.datasets.formats import unread
 from mmmeta.datasets.formats.labelme import is_labelme
-from mmmeta.datasets.images import SUFFIXES
-from mmmeta.datasets.layouts import (
+from mmmeta.datasets.formats.layouts import (
     IMAGE_FOLDERS,
-    Places,
+    SplitPaths,
     entries,
     folders_named,
     has_images,
     named_splits,
     subfolders,
 )
-from mmmeta.datasets.records import Coco, checked_records
+from mmmeta.datasets.formats.records import Coco, checked_records
+from mmmeta.datasets.images.image_files import SUFFIXES
+from mmmeta.datasets.info import Split
 from mmmeta.datasets.split_names import split_named, splits_among, whole_split_name
-from mmmeta.errors import UserError, first_few
+from mmmeta.utils.errors import UserError, first_few
 
 MAX_BYTES = 2_000_000_000
 
 _SMALL_BYTES = 100_000  # notes and settings are
 _TOOLS_FILES = ("instances_default.json", "_annotations.coco.json", "result.json", "annotations.json")
+_OFFICIAL = re.compile(r"instances_(train|val)201[47]\.json")
 _OUR_RESULTS = ("predictions.json", "test_predictions.json")
 _OTHER_TASKS = ("captions", "person_keypoints", "stuff_", "panoptic_", "image_info")
 
 
 def find(root: Path) -> list[Split]:
-    """`root` may also be one COCO file."""
+    """Find the splits in a folder, or of one COCO file."""
     if root.is_file():
         if root.suffix.lower() != ".json":
             return []
@@ -45,7 +47,7 @@ def find(root: Path) -> list[Split]:
 
 
 def _files_by_split(root: Path) -> dict[str | None, list[Path]]:
-    """A file's folder names its split, or else its own name does."""
+    """Group the files by the split that their folder names, or else their own name."""
     inner = [
         path for path in subfolders(root) if path.name.lower() == "annotations" or split_named(path.name)
     ]
@@ -90,7 +92,9 @@ def _parse(path: Path) -> Coco:
 
 
 def _may_be_coco(file: Path) -> bool:
-    """A damaged one counts too, so that its fault is named."""
+    """Say whether a file looks like COCO's. A damaged one counts too, so that its fault is named."""
+    if unread.remedy_for(file):
+        return False
     if _from_a_tool(file):
         return True
     if not file.is_file() or file.name in _OUR_RESULTS or is_labelme(file):
@@ -108,7 +112,12 @@ def _from_a_tool(file: Path) -> bool:
 
 
 def _only(files: list[Path], root: Path) -> Path:
-    likely = list(filter(_from_a_tool, files)) or files
+    """Return a split's one COCO file. Beside COCO's own, other files are those of other projects."""
+    likely = [file for file in files if _OFFICIAL.fullmatch(file.name)] or files
+    if len(likely) > 1:
+        likely = [
+            file for file in likely if _from_a_tool(file) or b'"categories"' in file.read_bytes()
+        ] or likely
     if len(likely) > 1:
         raise UserError(
             f"{root} has several JSON files for one split: "
@@ -118,7 +127,7 @@ def _only(files: list[Path], root: Path) -> Path:
     return likely[0]
 
 
-def _with_images(root: Path, file: Path) -> Places:
+def _with_images(root: Path, file: Path) -> SplitPaths:
     """Return the likeliest folder of images for a COCO file, and the file."""
     tag = re.sub("^instances_|^image_info_|(?<=test)-dev|_annotations$|_coco$", "", file.stem.lower())
     home = file.parent if file.parent != root and split_named(file.parent.name) else root

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mmmeta.datasets.collecting import Collection, Photos, listed_names, stem_of
-from mmmeta.datasets.description import Split
-from mmmeta.datasets.images import walk_files
-from mmmeta.datasets.layouts import glance, named_splits, start_of
-from mmmeta.datasets.records import Coco, Record
+from mmmeta.datasets.formats.collection import Collection, Photos, listed_names, stem_of
+from mmmeta.datasets.formats.layouts import glance, named_splits, start_of
+from mmmeta.datasets.formats.records import Coco, Record
+from mmmeta.datasets.images.image_files import walk_files
+from mmmeta.datasets.info import Split
 from mmmeta.datasets.split_names import in_subset, split_on_the_way
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 _NO_AREA = ("line", "linestrip", "point", "points")
 _ROTATED = ("rotation", "oriented_rectangle")

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mmmeta.datasets.description import Split, clean_name
-from mmmeta.datasets.images import READ_SUFFIXES, header, opened, walk_files
-from mmmeta.datasets.layouts import named_splits
-from mmmeta.datasets.once import once
+from mmmeta.datasets.cache import cached
+from mmmeta.datasets.formats.layouts import named_splits
+from mmmeta.datasets.images.image_files import READ_SUFFIXES, header, opened, walk_files
+from mmmeta.datasets.info import Split, clean_name
 from mmmeta.datasets.split_names import split_named, words_in
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 IMAGE_WORDS = {"image", "images", "img", "imgs", "input", "inputs", "photo", "photos", "raw", "rgb", "frames"}
 MASK_WORDS = {
@@ -55,12 +55,12 @@ def read(split: Split) -> list[tuple[Path, Path]]:
 
 
 def pairing_key(stem: str, dropped: Collection[str] = _ROLE_WORDS) -> tuple[str, ...]:
-    """`001_image` and `001_mask` have one key."""
+    """Return the key that `001_image` and `001_mask` share."""
     return tuple(word for word in words_in(clean_name(stem)) if word not in dropped)
 
 
 def _pairs(root: Path) -> list[Pair]:
-    return once((root, "paired files"), lambda: _find_pairs(root))
+    return cached((root, "paired files"), lambda: _find_pairs(root))
 
 
 def _find_pairs(root: Path) -> list[Pair]:
@@ -101,7 +101,7 @@ def _difference(file: str, pair: Pair) -> tuple[str, ...]:
 
 
 def _with_map_second(pairs: list[Pair], roles: tuple[tuple[str, ...], ...]) -> list[Pair]:
-    """All these pairs differ alike by name, so a few decide. Return none if they are not images and maps."""
+    """Put the map second in pairs that all differ alike by name. Return none if they hold no maps."""
     sample = pairs[:: max(1, len(pairs) // _PAIRS_TRIED)][:_PAIRS_TRIED]
     flatness = []
     for pair in sample:

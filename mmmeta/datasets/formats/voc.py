@@ -1,16 +1,25 @@
 """Pascal VOC: one XML file of boxes for each image, and perhaps class masks for some."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from mmmeta.datasets.collecting import Collection, Photos, listed_names, stem_of
-from mmmeta.datasets.description import Split, clean_name
-from mmmeta.datasets.images import READ_SUFFIXES, walk_files
-from mmmeta.datasets.layouts import Places, folders_named, glance, named_splits, read_text, start_of
-from mmmeta.datasets.records import Coco, Record
+from mmmeta.datasets.cache import cached
+from mmmeta.datasets.formats.collection import Collection, Photos, listed_names, stem_of
+from mmmeta.datasets.formats.layouts import (
+    SplitPaths,
+    folders_named,
+    glance,
+    named_splits,
+    read_text,
+    start_of,
+)
+from mmmeta.datasets.formats.records import Coco, Record
+from mmmeta.datasets.images.image_files import READ_SUFFIXES, walk_files
+from mmmeta.datasets.info import Split, clean_name
 from mmmeta.datasets.split_names import in_subset, split_on_the_way, splits_among, whole_split_name
-from mmmeta.errors import UserError, first_few
+from mmmeta.utils.errors import UserError, first_few
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _MASK_FOLDERS = ("segmentationclasspng", "segmentationclass")
@@ -29,18 +38,15 @@ def read(split: Split) -> Coco:
     lists = _lists(split.labels, "Main")
     photos = Photos(root)
     files = [file for file in walk_files(root, (".xml",)) if stem_of(file) in photos.by_stem or _is_voc(file)]
+    origin = _origin_in(files) if split.origin is None else split.origin
     if lists:
         by_stem = {stem_of(file): file for file in files}
         files = [by_stem[stem] for stem in _listed(lists, split, by_stem, "XML file")]
     else:
         files = in_subset(files, root, split.subset)
-    documents = {file: _parse(file) for file in files}
-    boxes = [box for document in documents.values() for box in document.iterfind("object/bndbox")]
-    corners = [text for box in boxes for text in _texts(box)]
-    # The original counts pixels from 1, both ends included. Tools that write decimals count from 0.
-    origin = int(all(text.isdecimal() and int(text) > 0 for text in corners))
     collection = Collection(split, listed_names(root))
-    for file, document in documents.items():
+    for file in files:
+        document = _parse(file)
         path = photos.of(file, document.findtext("filename") or "")
         if path is None:
             raise UserError(f"{root} lacks the image of {file}.")
@@ -56,20 +62,33 @@ def read(split: Split) -> Coco:
             raise UserError(f"{file} has {error}.") from error
     if not lists:
         photos.note_unlabelled(collection, split.subset)
-    return collection.records()
+    return collection.records() | {"origin": origin}
+
+
+def _origin_in(files: list[str]) -> int:
+    """Return 1 if all the splits' corners count as the original's do: from 1, both ends included.
+
+    Tools that write decimals count from 0.
+    """
+    for file in files:
+        with suppress(UserError):  # it is refused if its split is read
+            corners = [text for box in _parse(file).iterfind("object/bndbox") for text in _texts(box)]
+            if not all(text.isdecimal() and int(text) > 0 for text in corners):
+                return 0
+    return 1
 
 
 def find_masks(root: Path) -> list[Split]:
-    """Masks with neither lists nor XML files beside them are ordinary label maps."""
+    """Find VOC's masks. With neither lists nor XML files beside them, they are ordinary label maps."""
     images = folders_named(root, ["jpegimages"])
     masks = folders_named(root, _MASK_FOLDERS)
     lists = _lists(root, "Segmentation") or _lists(root, "Main")
     if not (images and masks and (lists or any(_glance_at_xml(root)))):
         return []
-    places: dict[str | None, Places] = {
+    paths: dict[str | None, SplitPaths] = {
         split: (images[0], masks[0], split or "") for split in lists or [None]
     }
-    return named_splits(places)
+    return named_splits(paths)
 
 
 def read_masks(split: Split) -> list[tuple[Path, Path]]:
@@ -144,7 +163,7 @@ def _listed(lists: dict[str | None, Path], split: Split, present: dict[str, str]
 
 def _parse(file: str) -> ElementTree.Element:
     try:
-        return ElementTree.parse(file).getroot()
+        return cached(("xml", file), lambda: ElementTree.parse(file).getroot())
     except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
         raise UserError(f"cannot read {file} as XML: {error}. Export it again, as UTF-8.") from error
 

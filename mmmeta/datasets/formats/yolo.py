@@ -8,39 +8,39 @@ from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 
-from mmmeta.datasets.collecting import Collection
-from mmmeta.datasets.description import Split
+from mmmeta.datasets.formats.collection import Collection
+from mmmeta.datasets.formats.layouts import SplitPaths, glance, named_splits, read_text, start_of
+from mmmeta.datasets.formats.records import Coco, Record
 from mmmeta.datasets.formats.yolo_layouts import YAML_SUFFIXES, LabelFiles, Layout, layout_of, yaml_in
 from mmmeta.datasets.formats.yolo_lines import has_keypoints, refuse_corners
-from mmmeta.datasets.images import unread_note
-from mmmeta.datasets.layouts import Places, glance, named_splits, read_text, start_of
-from mmmeta.datasets.records import Coco, Record
-from mmmeta.errors import UserError
+from mmmeta.datasets.images.image_files import unread_note
+from mmmeta.datasets.info import Split
+from mmmeta.utils.errors import UserError
 
 _DOTA_LINE = re.compile(r"(-?[\d.]+\s+){8}[^\d\s-]\S*.*|(imagesource|gsd):.*")
 _LABEL_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*(-?[\d.]+[ \t,]+-?[\d.]|imagesource:)")
 _FILES_TRIED = 200
 
 
-def find(place: Path) -> list[Split]:
-    if place.is_file():
-        settings = place if place.suffix.lower() in YAML_SUFFIXES else None
+def find(root_or_file: Path) -> list[Split]:
+    if root_or_file.is_file():
+        settings = root_or_file if root_or_file.suffix.lower() in YAML_SUFFIXES else None
         may_fit = settings is not None
     else:
-        settings = yaml_in(place)
-        may_fit = settings is not None or any(map(_has_labels, islice(glance(place, ".txt", 3), 5000)))
+        settings = yaml_in(root_or_file)
+        may_fit = settings is not None or any(map(_has_labels, islice(glance(root_or_file, ".txt", 3), 5000)))
     if not may_fit:
         return []
-    layout = layout_of(settings or place)
+    layout = layout_of(settings or root_or_file)
     labels = LabelFiles()
     files = (path for split in layout.sources for path in map(labels.of, layout.images(split)) if path)
     has_labels = any(map(_has_labels, islice(files, _FILES_TRIED)))
     if not has_labels and not (settings and labels.listed):
         return []
-    places: dict[str | None, Places] = {}
+    paths: dict[str | None, SplitPaths] = {}
     for split in layout.sources:
-        places[split] = (layout.root, settings or place, split or "")
-    return named_splits(places, layout.notes)
+        paths[split] = (layout.root, settings or root_or_file, split or "")
+    return named_splits(paths, layout.notes)
 
 
 def read(split: Split) -> Coco:
@@ -75,7 +75,15 @@ def read(split: Split) -> Coco:
     if not collection.listed:
         collection.notes.append("With no data.yaml or classes.txt, the numbers are the class names.")
     _refuse_rotated_boxes(collection, layout)
-    return collection.records()
+    questions = []
+    if 2 * len(used) < len(collection.images) and split.subset != "test":
+        where = f"{split.labels} ({split.subset})" if split.subset else split.labels
+        questions.append(
+            f"{len(collection.images) - len(used):,} of {len(collection.images):,} images in {where} have no "
+            "label file. If they are background, give each an empty .txt file. If they are not labelled yet, "
+            "move them out of the folder."
+        )
+    return collection.records() | {"questions": questions}
 
 
 def _takes_only_boxes(layout: Layout, split: Split) -> bool:
@@ -138,7 +146,7 @@ def _refusal(file: str, number: int, line: str, error: ValueError) -> UserError:
 
 
 def _refuse_rotated_boxes(collection: Collection, layout: Layout) -> None:
-    """They have nine fields, as four-point polygons do, but nobody draws every corner square by hand."""
+    """Refuse rotated boxes. Four-point polygons have nine fields too, but not every corner square."""
 
     def slant(mask: list[list[float]]) -> float | None:
         if not mask or len(mask[0]) != 8:

@@ -1,4 +1,4 @@
-"""Where a YOLO data set keeps its images and names. The paths in its data.yaml are mostly wrong."""
+"""Find a YOLO data set's images and names. The paths in its data.yaml are often another machine's."""
 
 import os
 import re
@@ -11,10 +11,8 @@ from typing import Any
 
 import yaml
 
-from mmmeta.datasets.class_lists import class_file_in, ordered_names
-from mmmeta.datasets.description import clean_name
-from mmmeta.datasets.images import READ_SUFFIXES, walk_files
-from mmmeta.datasets.layouts import (
+from mmmeta.datasets.formats.class_lists import class_file_in, ordered_names
+from mmmeta.datasets.formats.layouts import (
     IMAGE_FOLDERS,
     entries,
     folders_named,
@@ -23,8 +21,10 @@ from mmmeta.datasets.layouts import (
     split_folders,
     subfolders,
 )
+from mmmeta.datasets.images.image_files import READ_SUFFIXES, walk_files
+from mmmeta.datasets.info import clean_name
 from mmmeta.datasets.split_names import split_named, splits_among, whole_split_name
-from mmmeta.errors import UserError, first_few
+from mmmeta.utils.errors import UserError, first_few
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _USUAL_YAML = ("data", "dataset")
@@ -87,7 +87,7 @@ class Layout:
 
 
 def _up_to(folder: Path, root: Path) -> list[Path]:
-    return [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
+    return [path for path in (folder, *folder.parents) if path.is_relative_to(root)]
 
 
 def _list_in(folders: list[Path]) -> Path | None:
@@ -102,8 +102,10 @@ def _is_respelt(name: str, known: str) -> bool:
 
 def yaml_in(root: Path) -> Path | None:
     files = [path for path in entries(root) if path.suffix.lower() in YAML_SUFFIXES and path.is_file()]
-    files = [path for path in files if re.search(rb"(^|[\r\n,])\W*(names|nc)\W*:", path.read_bytes())]
-    files = [path for path in files if path.stem.lower() in _USUAL_YAML] or files
+    usual = [
+        path for path in files if path.stem.lower() in _USUAL_YAML and _sets(path, "names|nc|task|kpt_shape")
+    ]
+    files = usual or [path for path in files if _sets(path, "names|nc")]
     if len(files) > 1:
         raise UserError(
             f"{root} has several YOLO settings: {first_few([f.name for f in files])}. Give one as --data."
@@ -111,17 +113,23 @@ def yaml_in(root: Path) -> Path | None:
     return files[0] if files else None
 
 
-def layout_of(place: Path) -> Layout:
-    """`place` is a data.yaml, or the root of a set that has none."""
-    if place.is_dir():
-        return Layout(place, sources=_discover(place))
-    layout = Layout(place.parent, _read_yaml(place))
+def _sets(file: Path, keys: str) -> bool:
+    return bool(re.search(rf"(^|[\r\n,])\W*({keys})\W*:".encode(), file.read_bytes()))
+
+
+def layout_of(root_or_file: Path) -> Layout:
+    """Return the layout of a data.yaml, or of the root of a set that has none."""
+    if root_or_file.is_dir():
+        return Layout(root_or_file, sources=_discover(root_or_file))
+    layout = Layout(root_or_file.parent, _read_yaml(root_or_file))
     sources = layout.sources
-    sources |= _stated_sources(place, layout.settings)
+    sources |= _stated_sources(root_or_file, layout.settings)
     for split in ("val", "test"):
         if split in sources and sources[split] == sources.get("train"):
             del sources[split]
-            layout.notes.append(f"{place} points {split} at the training images, which is not followed.")
+            layout.notes.append(
+                f"{root_or_file} points {split} at the training images, which is not followed."
+            )
     if sources.get("test") == sources.get("val"):
         sources.pop("test", None)
     stated = [path for paths in sources.values() for path in paths]
@@ -133,7 +141,7 @@ def layout_of(place: Path) -> Layout:
 
 
 def _stated_sources(file: Path, settings: dict[str, Any]) -> dict[str | None, list[Path]]:
-    """A split whose paths are all missing is left out, as Roboflow lists splits that it did not export."""
+    """Return each split's paths. One whose paths are all missing is left out, as Roboflow lists such."""
     base = file.parent / str(settings.get("path", "")).replace("\\", "/")
     sources: dict[str | None, list[Path]] = {}
     for key, split in splits_among(settings).items():
@@ -151,14 +159,14 @@ def label_folders(images: str) -> list[str]:
     """Return the places where the labels of a folder of images may be, the likeliest first."""
     parts = images.split(os.sep)
     folders = []
-    for place, part in reversed(list(enumerate(parts))):
+    for path, part in reversed(list(enumerate(parts))):
         if part.lower() in IMAGE_FOLDERS:
             names = ["labels", "Labels", "labelTxt"]
         elif whole_split_name(part) and re.search("images|imgs", part):  # train_images beside train_labels
             names = [re.sub("images|imgs", "labels", part)]
         else:
             continue
-        folders = [os.sep.join([*parts[:place], name, *parts[place + 1 :]]) for name in names]
+        folders = [os.sep.join([*parts[:path], name, *parts[path + 1 :]]) for name in names]
         break
     return [*folders, images]
 
@@ -204,12 +212,12 @@ def _discover(root: Path) -> dict[str | None, list[Path]]:
 
 
 def _resolve(written: str, base: Path, root: Path) -> Path | None:
-    """Return the longest end of the path that lies under the root, or else the path as it is written."""
+    """Return the path as it is written, if it exists, or else its longest end that lies under the root."""
     parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".")]
     # The end must still say which split it is: a missing test/images is not images.
     last = max((at for at, part in enumerate(parts) if whole_split_name(part)), default=len(parts) - 1)
     ends = [parts[start:] for start in range(last + 1) if ".." not in parts[start:]]
-    candidates = [*(os.path.join(root, *end) for end in ends), os.path.join(base, written.replace("\\", "/"))]
+    candidates = [os.path.join(base, written.replace("\\", "/")), *(os.path.join(root, *end) for end in ends)]
     return next((Path(os.path.normpath(path)) for path in candidates if os.path.exists(path)), None)
 
 

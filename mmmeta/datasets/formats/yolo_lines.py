@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmmeta.errors import UserError
+from mmmeta.utils.errors import UserError
 
 Line = Sequence[float]  # the numbers after the class
 
@@ -40,7 +40,7 @@ def has_keypoints(lines: Sequence[Line], source: object) -> bool:
 
 
 def refuse_corners(lines: Sequence[Line], source: object) -> None:
-    """Corners always have x2 beyond x1 and y2 beyond y1. As a centre and a size, many leave the image."""
+    """Refuse corners in place of a centre and a size. Their far one is beyond the near, and many overflow."""
     boxes = np.array([line for line in lines if len(line) == 4]).reshape(-1, 4)
     if len(boxes) < _FEWEST_LINES or not (boxes[:, 2:] > boxes[:, :2]).all():
         return

@@ -8,13 +8,13 @@ import numpy as np
 from mmdet.datasets.transforms import LoadAnnotations
 from pycocotools.mask import frPyObjects, merge
 
-from mmmeta.models.heads.boxed_masks import BoxedMasks
-from mmmeta.patches import Patch
+from mmmeta.models.accelerated.boxed_masks import BoxedMasks
+from mmmeta.utils.cropped_masks import CroppedMask
 
 
 class LoadBoxedMasks(LoadAnnotations):
     def _poly2mask(self, outline: Any, height: int, width: int) -> np.ndarray:
-        """pycocotools draws the outline, as in mmdet. hotcoco unpacks the runs 25 times as fast."""
+        """Draw an outline with pycocotools, as mmdet does. hotcoco unpacks the runs 25 times as fast."""
         if isinstance(outline, list):
             outline = merge(frPyObjects(outline, height, width))
         elif isinstance(outline["counts"], list):
@@ -34,6 +34,6 @@ class LoadBoxedMasks(LoadAnnotations):
         results["gt_masks"] = BoxedMasks(patches, *shape)
 
 
-def _cut_out(mask: np.ndarray) -> Patch:
+def _cut_out(mask: np.ndarray) -> CroppedMask:
     top, left, height, width = cv2.boundingRect(mask.T)  # COCO stores a mask by columns
-    return Patch(top, left, mask[top : top + height, left : left + width].copy())
+    return CroppedMask(top, left, mask[top : top + height, left : left + width].copy())

@@ -9,9 +9,9 @@ from mmdet.structures.bbox import HorizontalBoxes
 
 from mmmeta.datasets.outlines import patch_of
 from mmmeta.datasets.transforms.source_images import SourceImage, SourceImages
-from mmmeta.errors import UserError
-from mmmeta.models.heads.boxed_masks import BoxedMasks
-from mmmeta.patches import Patch
+from mmmeta.models.accelerated.boxed_masks import BoxedMasks
+from mmmeta.utils.cropped_masks import CroppedMask
+from mmmeta.utils.errors import UserError
 
 Sample = dict[str, Any]
 Size = tuple[int, int]  # width, height
@@ -101,15 +101,17 @@ def _visible_parts(boxes: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarra
     return visible, np.flatnonzero(visible_areas > _LEAST_VISIBLE * areas)
 
 
-def _patch(mask: list[np.ndarray] | Patch, scale: np.ndarray, shift: np.ndarray, size: Size) -> Patch:
+def _patch(
+    mask: list[np.ndarray] | CroppedMask, scale: np.ndarray, shift: np.ndarray, size: Size
+) -> CroppedMask:
     """Draw the part of an object's polygons or bitmap that lies in the window."""
-    if not isinstance(mask, Patch):
+    if not isinstance(mask, CroppedMask):
         (rows, columns), pixels = patch_of([(points * scale + shift).ravel() for points in mask], size)
-        return Patch(rows.start, columns.start, pixels.astype(np.uint8))
+        return CroppedMask(rows.start, columns.start, pixels.astype(np.uint8))
     corner = np.array([mask.left, mask.top]) * scale + shift
     start = np.floor(corner).clip(0, size).astype(int)
     end = np.ceil(corner + mask.pixels.shape[::-1] * scale).clip(0, size).astype(int)
     if (end <= start).any() or not mask.pixels.size:
-        return Patch(0, 0, np.zeros((0, 0), np.uint8))
+        return CroppedMask(0, 0, np.zeros((0, 0), np.uint8))
     coverage = _warped(mask.pixels, scale, corner - start, tuple((end - start).tolist()), 0)
-    return Patch(int(start[1]), int(start[0]), (coverage[..., 0] > 127).astype(np.uint8))
+    return CroppedMask(int(start[1]), int(start[0]), (coverage[..., 0] > 127).astype(np.uint8))

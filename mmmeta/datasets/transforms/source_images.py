@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from mmdet.structures.mask import PolygonMasks
 
-from mmmeta.datasets.transforms.loading import KEPT_BYTES
-from mmmeta.models.heads.boxed_masks import BoxedMasks
-from mmmeta.patches import Patch, cut_out
+from mmmeta.datasets.transforms.image_loading import KEPT_BYTES
+from mmmeta.models.accelerated.boxed_masks import BoxedMasks
+from mmmeta.utils.cropped_masks import CroppedMask, cut_out
 
 
 class SourceImage(NamedTuple):
@@ -42,7 +42,9 @@ class SourceImages:
             sample = step(sample)
         source = self._shrunk(sample)
         needed_bytes = source.pixels.nbytes
-        needed_bytes += sum(mask.pixels.nbytes for mask in source.masks or () if isinstance(mask, Patch))
+        needed_bytes += sum(
+            mask.pixels.nbytes for mask in source.masks or () if isinstance(mask, CroppedMask)
+        )
         if needed_bytes <= self.free_bytes:
             self.kept[index] = source
             self.free_bytes -= needed_bytes
@@ -68,7 +70,7 @@ def _scaled_masks(masks: Any, scale: np.ndarray) -> list[Any]:
     return [_scaled_patch(patch, scale) for patch in patches]
 
 
-def _scaled_patch(patch: Patch, scale: np.ndarray) -> Patch:
+def _scaled_patch(patch: CroppedMask, scale: np.ndarray) -> CroppedMask:
     if not patch.pixels.size:
         return patch
     corner = np.array([patch.left, patch.top]) * scale
@@ -76,4 +78,4 @@ def _scaled_patch(patch: Patch, scale: np.ndarray) -> Patch:
     size = np.ceil(corner + patch.pixels.shape[::-1] * scale).astype(int) - start
     matrix = np.column_stack([np.diag(scale), corner - start + (scale - 1) / 2])
     coverage = cv2.warpAffine(patch.pixels.astype(np.uint8) * 255, matrix, size.tolist())
-    return Patch(int(start[1]), int(start[0]), coverage)
+    return CroppedMask(int(start[1]), int(start[0]), coverage)

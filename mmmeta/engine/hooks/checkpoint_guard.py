@@ -9,14 +9,14 @@ from mmengine.optim import BaseOptimWrapper
 from mmengine.runner import Runner
 from mmengine.utils import apply_to
 
-from mmmeta.config.stored import FORMAT
-from mmmeta.engine.layout import make_contiguous
-from mmmeta.engine.resume import follow_new_schedule, settings_of
+from mmmeta.config.files.stored import FORMAT
+from mmmeta.engine.checkpoints.resume import follow_new_schedule, settings_of
+from mmmeta.engine.checkpoints.whole_weights import fit_checkpoint
+from mmmeta.engine.machine.layout import make_contiguous
 from mmmeta.engine.runner import bare_model
 from mmmeta.engine.scalars import check_losses
-from mmmeta.engine.whole_weights import fit_checkpoint
-from mmmeta.nodes import walk
 from mmmeta.registry import HOOKS
+from mmmeta.utils.nodes import walk
 
 
 @HOOKS.register_module()

@@ -6,12 +6,12 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmmeta.engine.runner import bare_model
-from mmmeta.errors import UserError, suggestion
+from mmmeta.utils.errors import UserError, suggestion
 
 
 class RuleCheck(Hook):
     def __init__(self, rules: Sequence[str]) -> None:
-        """`rules` are keys of `custom_keys`, each of which stands for the names that contain it."""
+        """Take keys of `custom_keys`, each of which stands for the names that contain it."""
         self.rules = rules
 
     def before_run(self, runner: Runner) -> None:

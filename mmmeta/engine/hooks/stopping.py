@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,32 @@ from mmengine.dist import all_reduce, get_backend, is_main_process
 from mmengine.hooks import EarlyStoppingHook, EMAHook, Hook
 from mmengine.runner import Runner
 
-from mmmeta.config.stored import last_checkpoint, read_meta
-from mmmeta.engine.hooks.checkpoints import SafeCheckpointHook
+from mmmeta.config.files.stored import last_checkpoint, read_meta
+from mmmeta.engine.hooks.safe_saving import SafeCheckpointHook
 from mmmeta.engine.seeded_batches import start_worker
-from mmmeta.errors import Stopped
-from mmmeta.log import note
+from mmmeta.utils.errors import Stopped
+from mmmeta.utils.log import note
 
 _STEPS_BETWEEN_POLLS = 10
 _IMAGES_BETWEEN_POLLS = 100
+
+
+@cache
+def _let_forks_be_terminated() -> None:
+    """Give forked helpers the default SIGTERM. Their owner, such as a metric's pool, waits for their end.
+
+    The signal is blocked during the fork, since Python forgets one that reaches the inherited handler.
+    """
+    block = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM])
+    unblock = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+    def restore_default() -> None:
+        if isinstance(getattr(signal.getsignal(signal.SIGTERM), "__self__", None), SaveOnSignal):
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        unblock()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=restore_default)
 
 
 class SaveOnSignal(Hook):
@@ -29,7 +47,6 @@ class SaveOnSignal(Hook):
 
     def __init__(self) -> None:
         self.received = 0
-        self.process = os.getpid()
         self.saver: SafeCheckpointHook | None = None
         self.handlers: dict[int, Any] = {}
 
@@ -44,6 +61,7 @@ class SaveOnSignal(Hook):
         self.saver = next((hook for hook in runner.hooks if isinstance(hook, SafeCheckpointHook)), None)
         if self.saver is None or threading.current_thread() is not threading.main_thread():
             return
+        _let_forks_be_terminated()
         self.handlers = {
             number: signal.signal(number, self._receive) for number in (signal.SIGINT, signal.SIGTERM)
         }
@@ -52,8 +70,6 @@ class SaveOnSignal(Hook):
             loader.worker_init_fn = partial(start_worker, loader.worker_init_fn)
 
     def _receive(self, number: int, frame: object) -> None:
-        if os.getpid() != self.process and number == signal.SIGTERM:
-            os._exit(128 + number)  # a forked helper, as in a metric's pool, whose owner waits for its end
         if self.received == number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait
         self.received = number

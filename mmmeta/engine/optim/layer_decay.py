@@ -5,9 +5,9 @@ from typing import Any
 from mmengine.optim import DefaultOptimWrapperConstructor
 from torch import nn
 
-from mmmeta.errors import UserError
 from mmmeta.models.backbones.skeleton import Skeleton
 from mmmeta.registry import OPTIM_WRAPPER_CONSTRUCTORS
+from mmmeta.utils.errors import UserError
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()

@@ -105,5 +105,5 @@ class Muon(torch.optim.Optimizer):
 
 
 def _is_matrix(weight: Tensor) -> bool:
-    """Depthwise filters, and the layers that give a few classes or a box's sides, do not count."""
+    """Say whether Muon suits a weight: not a depthwise filter, nor a layer with a few outputs."""
     return weight.ndim > 1 and weight.shape[1] > 1 and min(len(weight), weight[0].numel()) >= _NARROWEST

@@ -23,7 +23,7 @@ def speed_up_steps(wrapper: Any) -> None:
 
 
 def _step_equal_groups_together(optimizer: torch.optim.Optimizer) -> None:
-    """With a `paramwise_cfg`, MMEngine makes a group of each tensor. Checkpoints and schedules keep those."""
+    """Step as one the groups that a `paramwise_cfg` makes of each tensor. Checkpoints keep those."""
     apart: list[list[dict[str, Any]]] = []
 
     def merge(*_: Any) -> None:

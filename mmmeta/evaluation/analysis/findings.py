@@ -107,7 +107,7 @@ class Analysis:
         self.seen: dict[Any, Any] = {}  # by image, so that one which two processes saw counts once
 
     def observe(self, sample: Any) -> None:
-        """Only what the metrics do not keep."""
+        """Keep what the metrics do not."""
 
     def per_class(self) -> dict[str, list[float]]:
         """Return the scores of each class that the task's metric lacks."""
@@ -138,7 +138,7 @@ def halves_the_errors_of_guessing(confusion: np.ndarray) -> bool:
 
 
 def costliest_pairs(mixed: np.ndarray, cost: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> list[Pair]:
-    """`mixed` is a confusion matrix of the classes alone. `cost` gets the rows and columns of its errors."""
+    """Return the costliest cells of a confusion matrix. `cost` gets the rows and columns of its errors."""
     rows, columns = (mixed - np.diag(mixed.diagonal())).nonzero()
     lost = cost(rows, columns)
     return [

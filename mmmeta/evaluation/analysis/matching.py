@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as rle
 
-from mmmeta.evaluation.second_opinions import is_second_opinion
+from mmmeta.evaluation.double_detections import is_double_detection
 
 MATCHING_IOU = 0.5
 _TOUCHING_IOU = 0.1
@@ -83,7 +83,7 @@ def match(metric: Any, prediction: Mapping[str, Any], with_masks: bool) -> Match
     own_ious = ious * (labels[:, None] == true_labels)
     is_dropped = np.zeros(len(scores), bool)
     if not metric.dataset_meta.get("has_stacked_labels"):
-        is_dropped = is_second_opinion(corners, scores, labels)
+        is_dropped = is_double_detection(corners, scores, labels)
     count = len(objects)
     kinds, partners, claimed_by = _pair_up(ious[:, :count], own_ious, is_dropped)
     return Matched(
@@ -107,7 +107,7 @@ def match(metric: Any, prediction: Mapping[str, Any], with_masks: bool) -> Match
 def _pair_up(
     ious: np.ndarray, own_ious: np.ndarray, is_dropped: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`own_ious` are zero between classes, and have further columns for the crowds."""
+    """Match detections to objects. `own_ious` are zero between classes, and have columns for the crowds."""
     count = ious.shape[1]
     on_a_crowd = own_ious[:, count:].max(1, initial=0) >= MATCHING_IOU
     kinds = np.where(is_dropped | on_a_crowd, Kind.UNCOUNTED, Kind.FALSE_ALARM)

@@ -9,15 +9,15 @@ import numpy as np
 from pycocotools.mask import frPyObjects
 
 from mmmeta.evaluation.analysis.matching import Kind, Matched
-from mmmeta.patches import cut_out
+from mmmeta.utils.cropped_masks import cut_out
 
 _FINEST_MASK = 1024  # pixels along an image's longer side
 
 
 def layers_of(image: Matched, thresholds: Sequence[float], kind_names: Sequence[str]) -> dict[str, Any]:
-    """A detection's `step` is the place of the last threshold that keeps it, which no rounding can tip."""
+    """Return an image's layers. A detection's `step` is the index of the last threshold that keeps it."""
     shown = np.flatnonzero(image.kept(thresholds[0])).tolist()
-    places = {index: place for place, index in enumerate(shown)}
+    positions = {index: position for position, index in enumerate(shown)}
     has_masks = image.masks is not None
     detections = []
     for index in shown:
@@ -36,7 +36,7 @@ def layers_of(image: Matched, thresholds: Sequence[float], kind_names: Sequence[
         shape = {"label": annotation["category_id"] - 1, "box": _rounded(annotation["bbox"])}
         return shape | ({"outline": _outline(annotation["segmentation"])} if has_masks else {})
 
-    claims = [{"claim": places.get(index, -1)} for index in image.claimed_by.tolist()]
+    claims = [{"claim": positions.get(index, -1)} for index in image.claimed_by.tolist()]
     return {
         "objects": [labelled(item) | claim for item, claim in zip(image.objects, claims, strict=True)],
         "crowds": [labelled(item) for item in image.crowds],

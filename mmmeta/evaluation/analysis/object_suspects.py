@@ -59,7 +59,7 @@ def _least_scores(images: Sequence[Matched], threshold: float, classes: int) -> 
 
 
 def _lacks_label(image: Matched, index: int, threshold: float) -> bool:
-    """A loose box, a part of a labelled object or a box around several is the model's own mistake."""
+    """Say whether a label is missing. A loose box, a part, or a box around several is the model's mistake."""
     if image.kinds[index] == Kind.DUPLICATE:
         return False
     if not image.objects:
@@ -77,14 +77,14 @@ def _lacks_label(image: Matched, index: int, threshold: float) -> bool:
 
 
 def _with_label(suspect: Suspect, image: Matched, index: int, classes: Sequence[str]) -> Suspect:
-    place = int(image.partners[index])
-    annotation: Any = image.objects[place]
-    label = classes[image.true_labels[place]]
+    position = int(image.partners[index])
+    annotation: Any = image.objects[position]
+    label = classes[image.true_labels[position]]
     return suspect._replace(
         label=label,
         caption=disagreement(label, suspect.prediction, suspect.score),
         label_box=annotation["bbox"],
-        annotation_id=annotation.get("id_in_file", place + 1),
+        annotation_id=annotation.get("id_in_file", position + 1),
     )
 
 

@@ -144,7 +144,7 @@ class _Evaluation:
             )
 
         def loss(kind: Kind, found: int, meaning: str) -> Loss:
-            """Repairing makes `found` of these detections right, and removes the others."""
+            """Return the gain from making `found` of these detections right, and removing the others."""
             return Loss(self.kind_names[kind], gain(found, found - counts[kind]), counts[kind], meaning)
 
         return [

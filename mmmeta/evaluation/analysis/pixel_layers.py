@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from mmmeta.datasets.pixels import IGNORED
+from mmmeta.datasets.pixel_labels import IGNORED
 
 _LONGEST_SIDE = 640
 _LONGEST_RUN = 255
@@ -56,9 +56,9 @@ def _runs(labels: np.ndarray) -> str:
 def _names(labels: np.ndarray) -> list[list[int]]:
     """Return each class with the point that lies deepest inside it."""
     areas = np.bincount(labels.reshape(-1), minlength=IGNORED + 1)
-    places = []
+    positions = []
     for label in np.argsort(-areas)[: np.count_nonzero(areas >= _LEAST_NAMED * labels.size)].tolist():
         depth = cv2.distanceTransform(np.pad(labels == label, 1).astype(np.uint8), cv2.DIST_L1, 3)
         x, y = cv2.minMaxLoc(depth)[3]
-        places.append([label, x - 1, y - 1])
-    return places
+        positions.append([label, x - 1, y - 1])
+    return positions

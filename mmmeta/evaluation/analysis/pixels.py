@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mmmeta.datasets.pixels import IGNORED
+from mmmeta.datasets.pixel_labels import IGNORED
 from mmmeta.evaluation.analysis import bootstrap
 from mmmeta.evaluation.analysis.examples import MOST_EXAMPLES, worth_showing
 from mmmeta.evaluation.analysis.findings import (
@@ -211,7 +211,7 @@ def _mean_iou(matrix: np.ndarray) -> float:
 
 
 def _cost_of_cells(matrix: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Repairing one cell adds to its true class's intersection, and takes from the other's union."""
+    """Return each cell's cost. Its repair adds to one class's intersection, and cuts another's union."""
     right = matrix.diagonal()
     unions = matrix.sum(0) + matrix.sum(1) - right
     pixels = matrix[true, given]

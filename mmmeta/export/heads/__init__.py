@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import nn
 
-from mmmeta.errors import UserError
 from mmmeta.export.graph import Graph
-from mmmeta.nodes import walk
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import walk
 
 
 def graph_for(model: Any) -> Graph:

@@ -9,7 +9,7 @@ from mmmeta.tasks import CLASSIFICATION
 
 class Classifier(Graph):
     title = "classifiers with a linear head"
-    outputs = CLASSIFICATION.onnx_outputs
+    outputs = CLASSIFICATION.export.onnx_outputs
 
     @staticmethod
     def covers(model: Any) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmmeta.export.decoding import (
+from mmmeta.export.box_decoding import (
     Candidates,
     candidates,
     decode,
@@ -15,7 +15,7 @@ from mmmeta.export.decoding import (
     with_spare,
 )
 from mmmeta.export.graph import Detector
-from mmmeta.export.suppression import suppress
+from mmmeta.export.nms_graph import suppress
 from mmmeta.tasks import DETECTION, INSTANCE_SEGMENTATION
 
 
@@ -29,7 +29,7 @@ class RCNN(Detector):
 
     def __init__(self, model: Any, preprocessor: Any) -> None:
         super().__init__(model, preprocessor)
-        self.outputs = (INSTANCE_SEGMENTATION if model.with_mask else DETECTION).onnx_outputs
+        self.outputs = (INSTANCE_SEGMENTATION if model.with_mask else DETECTION).export.onnx_outputs
 
     def finish(self, features: Sequence[Tensor], image: Tensor) -> Sequence[Tensor]:
         size = size_of(image)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mmmeta.errors import UserError
 from mmmeta.models.backbones.norms import ACTIVATIONS, NORMS, NormSpec
+from mmmeta.utils.errors import UserError
 
 STRIDES = (4, 8, 16, 32)
 
@@ -115,6 +115,10 @@ def changed(arch: Arch, options: Mapping[str, Any]) -> Arch:
         # Where the embeddings have the blocks' norm, as in ShiftViT, they follow it.
         for part in ("stem", "downsample"):
             embedding = getattr(arch, part)
-            same = [place for place in ("pre_norm", "post_norm") if getattr(embedding, place) == arch.norm]
+            same = [
+                position
+                for position in ("pre_norm", "post_norm")
+                if getattr(embedding, position) == arch.norm
+            ]
             changes[part] = replace(embedding, **dict.fromkeys(same, norm))
     return replace(arch, **changes)

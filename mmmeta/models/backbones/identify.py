@@ -11,7 +11,7 @@ from mmmeta.weights.keys import STEM, backbone_part, output_norm_of
 
 
 def names_that_fit(state: StateDict) -> list[str]:
-    """`state` is in our whole-model names. Models whose mixers have no weights can have equal shapes."""
+    """Return the models that `state`, in our names, may be. Mixers with no weights give equal shapes."""
     shapes = {key: value.shape for key, value in backbone_part(state).items() if not output_norm_of(key)}
     if len(shapes.get(STEM, ())) != 4:
         return []

@@ -8,13 +8,13 @@ from typing import Any
 
 from torch import Tensor
 
-from mmmeta.errors import SetupWarning, UserError, first_few, suggestion
 from mmmeta.models.backbones.arch import OPTIONS, changed
 from mmmeta.models.backbones.identify import names_that_fit
 from mmmeta.models.backbones.same_arch import require_same_arch
 from mmmeta.models.backbones.skeleton import Skeleton
 from mmmeta.models.backbones.variants import BACKBONES, find_arch, full_name
 from mmmeta.registry import MODELS
+from mmmeta.utils.errors import SetupWarning, UserError, first_few, suggestion
 from mmmeta.weights.files import read_checkpoint
 from mmmeta.weights.loading import load_backbone, weights_in
 from mmmeta.weights.saved_config import saved_backbone

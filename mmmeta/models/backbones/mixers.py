@@ -13,13 +13,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmmeta.errors import UserError
 from mmmeta.models.backbones.arch import Arch
 from mmmeta.models.backbones.fusion import Fusable
 from mmmeta.models.backbones.norms import StarReLU, init_normal
 from mmmeta.ops import plain
 from mmmeta.ops.shift import shift
 from mmmeta.registry import MODELS
+from mmmeta.utils.errors import UserError
 
 
 def build_mixer(arch: Arch, stage: int) -> nn.Module:
@@ -70,7 +70,7 @@ def is_built_in(mixer: nn.Module) -> bool:
 
 
 def _mix(mixer: nn.Module, x: Tensor) -> Tensor:
-    """A user's mixer gets a contiguous tensor, since `view` fails on the backbone's channels-last one."""
+    """Run a mixer. A user's gets a contiguous tensor, since `view` fails on a channels-last one."""
     if is_built_in(mixer):
         return mixer(x)
     y = mixer(x.contiguous())

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from mmmeta.errors import UserError
 from mmmeta.models.backbones.arch import OPTIONS, Arch, changed
 from mmmeta.models.backbones.variants import find_arch, full_name
+from mmmeta.utils.errors import UserError
 
 _DEFAULT_NAMES = {"MetaFormer": "poolformer_s12", "PoolFormer": "s12", "ShiftViT": "tiny"}
 _COMPARED = ("mixers", "norm", "act", "residual", "depths", "widths", "mlp_ratio", "pos_embed")
@@ -17,7 +17,7 @@ _OF_A_PART = {
 
 
 def require_same_arch(arch: Arch, saved_backbone: Any, source: object, reinit: Collection[str] = ()) -> None:
-    """`saved_backbone` is the config that the weights were trained with, or None if they do not say."""
+    """Refuse weights that were trained with other options, if their `saved_backbone` says so."""
     described = _row_and_options(saved_backbone)
     if described is None:
         return

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmmeta.errors import UserError
 from mmmeta.models.backbones.arch import Arch
 from mmmeta.models.backbones.fusion import Fusable
 from mmmeta.models.backbones.layers import PatchEmbedding, Stage
 from mmmeta.models.backbones.norms import NormSpec
 from mmmeta.ops.devices import is_supported
 from mmmeta.ops.precision import autocast_dtype
+from mmmeta.utils.errors import UserError
 
 
 class Skeleton(Fusable, nn.Module):

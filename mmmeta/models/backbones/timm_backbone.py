@@ -7,8 +7,8 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from mmmeta.errors import UserError
-from mmmeta.log import note
+from mmmeta.utils.errors import UserError
+from mmmeta.utils.log import note
 from mmmeta.weights.sources import REMEDY, locate
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mmmeta.errors import UserError, suggestion
 from mmmeta.models.backbones.arch import Arch, Embedding
 from mmmeta.models.backbones.norms import NormSpec
+from mmmeta.utils.errors import UserError, suggestion
 
 Size = tuple[tuple[int, ...], tuple[int, ...]]  # depths, widths
 
@@ -80,7 +80,7 @@ def _baselines(family: str, early: str, late: str) -> dict[str, Arch]:
 
 
 def _depthwise(depths: tuple[int, ...], widths: tuple[int, ...]) -> Arch:
-    """In a short run, BatchNorm and a mixer with weights learn faster than PoolFormer's parts."""
+    """Return a model with BatchNorm and a mixer with weights, which learn faster in a short run."""
     return replace(
         _poolformer((depths, widths)),
         mixers=("depthwise_conv",) * 4,

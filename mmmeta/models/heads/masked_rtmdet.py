@@ -13,9 +13,9 @@ from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmmeta.models.accelerated.boxes import Objects, by_anchor
 from mmmeta.models.heads.box_voting import inside, voted
-from mmmeta.models.heads.boxes import Objects, by_anchor
-from mmmeta.patches import Patches
+from mmmeta.utils.cropped_masks import CroppedMasks
 
 
 class MaskedRTMDet(SingleStageDetector):
@@ -43,10 +43,10 @@ class MaskedRTMDet(SingleStageDetector):
         scores, sides, prototypes, coefficients = self._forward(images)
         instances = [sample.gt_instances for sample in samples]
         objects = Objects(instances)
-        losses, places, chosen = self.bbox_head.assigned_losses(scores, sides, objects)
+        losses, positions, chosen = self.bbox_head.assigned_losses(scores, sides, objects)
         masks = [item.masks for item in instances]
         losses["loss_mask"] = self.mask_head.loss_by_feat(
-            prototypes, coefficients, objects, places, chosen, masks
+            prototypes, coefficients, objects, positions, chosen, masks
         )
         return losses
 
@@ -60,14 +60,16 @@ class MaskedRTMDet(SingleStageDetector):
         for index, sample in enumerate(samples):
             instances = self._detect(scores[index], distances[index], cells, images.shape[2:])
             rois = F.pad(instances.bboxes, (1, 0), value=index)
-            instances.scores *= self.mask_head.certainty(prototypes, weights[index, instances.places], rois)
+            instances.scores *= self.mask_head.certainty(
+                prototypes, weights[index, instances.positions], rois
+            )
             instances = instances[instances.scores.argsort(descending=True, stable=True)]
 
             scale = np.array(sample.scale_factor if rescale else (1.0, 1.0))
             height, width = (sample.ori_shape if rescale else sample.img_shape)[:2]
             instances.bboxes /= instances.bboxes.new_tensor(np.tile(scale, 2))
             instances = inside(instances, (height, width))
-            own_weights = weights[index, instances.pop("places")]
+            own_weights = weights[index, instances.pop("positions")]
             masks = self.mask_head.predict_masks(
                 prototypes[index], own_weights, instances.bboxes, scale, (height, width)
             )
@@ -75,24 +77,24 @@ class MaskedRTMDet(SingleStageDetector):
             sample.pred_instances = instances
         return samples
 
-    def finished_masks(self, masks: Patches, device: torch.device) -> Tensor:
-        """mmdet's metrics and visualizer need whole bitmaps. In `lean_outputs`, the patches stay."""
+    def finished_masks(self, masks: CroppedMasks, device: torch.device) -> Tensor:
+        """Return whole bitmaps, as mmdet's metrics and visualizer need, except in `lean_outputs`."""
         return torch.from_numpy(masks.whole()).to(device)
 
     def _detect(
         self, scores: Tensor, distances: Tensor, cells: Sequence[Tensor], shape: Sequence[int]
     ) -> InstanceData:
-        """Return the detections that the box head would, with the cell that each came from as `places`."""
+        """Return the detections that the box head would, with the cell that each came from as `positions`."""
         settings = self.test_cfg
         levels = []
         first = 0
         for level in scores.split([len(points) for points in cells]):
-            best, labels, places, _ = filter_scores_and_topk(level, settings.score_thr, settings.nms_pre)
-            levels.append((best, labels, first + places))
+            best, labels, positions, _ = filter_scores_and_topk(level, settings.score_thr, settings.nms_pre)
+            levels.append((best, labels, first + positions))
             first += len(level)
-        best, labels, places = map(torch.cat, zip(*levels, strict=True))
+        best, labels, positions = map(torch.cat, zip(*levels, strict=True))
         every_box = self.bbox_head.bbox_coder.decode(torch.cat(list(cells)), distances, shape)
-        boxes = every_box[places]
+        boxes = every_box[positions]
         kept = ((boxes[:, 2:] - boxes[:, :2]) > settings.min_bbox_size).all(1).nonzero()[:, 0]
         if len(kept):
             detections, order = batched_nms(boxes[kept], best[kept], labels[kept], settings.nms)
@@ -102,4 +104,4 @@ class MaskedRTMDet(SingleStageDetector):
         boxes = boxes[kept]
         if settings.get("vote_iou"):
             boxes = voted(boxes, every_box.T.contiguous()[None], scores.T[labels[kept]], settings.vote_iou)
-        return InstanceData(bboxes=boxes, scores=best[kept], labels=labels[kept], places=places[kept])
+        return InstanceData(bboxes=boxes, scores=best[kept], labels=labels[kept], positions=positions[kept])

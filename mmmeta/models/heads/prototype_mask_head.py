@@ -14,12 +14,12 @@ from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torchvision.ops import roi_align
 
-from mmmeta.models.heads.boxed_masks import mask_targets
-from mmmeta.models.heads.boxes import Objects, by_anchor
+from mmmeta.models.accelerated.boxed_masks import mask_targets
+from mmmeta.models.accelerated.boxes import Objects, by_anchor
 from mmmeta.ops.devices import send
 from mmmeta.ops.pasting import Windows, paste
 from mmmeta.ops.precision import widened
-from mmmeta.patches import Patches
+from mmmeta.utils.cropped_masks import CroppedMasks
 
 STRIDE = 4
 
@@ -71,18 +71,18 @@ class PrototypeMaskHead(nn.Module):
         prototypes: Tensor,
         coefficients: Sequence[Tensor],
         objects: Objects,
-        places: Tensor,
+        positions: Tensor,
         chosen: Tensor,
         masks: Sequence[Any],
     ) -> Tensor:
-        """`places` are each object's cells, the best first, and `chosen` says which of them it was given."""
-        places = places[:, : self.cells]
+        """Return the loss. `positions` are each object's cells, the best first; it got the `chosen`."""
+        positions = positions[:, : self.cells]
         chosen = chosen[:, : self.cells]
         # The targets end with their image, so the boxes must too.
         limits = send([(item.width, item.height) * 2 for item in masks], prototypes.device, torch.float32)
         boxes = torch.minimum(self.with_margin(objects.boxes[:-1]).clamp(min=0), limits[objects.images])
         rois = torch.cat([objects.images[:, None].to(boxes.dtype), boxes], 1)
-        weights = by_anchor(coefficients, self.prototypes).flatten(0, 1)[places]
+        weights = by_anchor(coefficients, self.prototypes).flatten(0, 1)[positions]
         logits = weights @ self._sampled(prototypes, rois)
         if not len(boxes):
             return logits.sum()
@@ -105,7 +105,7 @@ class PrototypeMaskHead(nn.Module):
         return chances.square().sum(1) / chances.sum(1).clamp(min=1e-6)
 
     def _sampled(self, prototypes: Tensor, rois: Tensor) -> Tensor:
-        """Sampling each box at a fixed size makes the work follow the objects, not the image's pixels."""
+        """Sample each box at a fixed size, so that the work follows the objects, not the image's pixels."""
         samples = roi_align(prototypes, rois, self.mask_size, 1 / STRIDE, sampling_ratio=1, aligned=True)
         return samples.flatten(2)
 
@@ -116,7 +116,7 @@ class PrototypeMaskHead(nn.Module):
         boxes: Tensor,
         scale: np.ndarray,
         shape: tuple[int, int],
-    ) -> Patches:
+    ) -> CroppedMasks:
         """Return one image's masks. `boxes` lie in an image of `shape`, which was enlarged by `scale`."""
         # A pixel belongs to the box that holds its centre.
         centred = self.with_margin(boxes).numpy(force=True) - 0.5
@@ -132,4 +132,4 @@ class PrototypeMaskHead(nn.Module):
             )
             own_windows = Windows(*(column[rows] for column in windows))
             patches += paste(logits, own_windows, _ABOVE_ZERO, repeat_border=True)
-        return Patches(patches, shape)
+        return CroppedMasks(patches, shape)

@@ -9,8 +9,8 @@ from mmdet.models.dense_heads import RTMDetSepBNHead
 from mmdet.utils import reduce_mean
 from torch import Tensor
 
+from mmmeta.models.accelerated.boxes import Objects, by_anchor, generalised_iou, iou
 from mmmeta.models.heads.box_voting import inside, voted
-from mmmeta.models.heads.boxes import Objects, by_anchor, generalised_iou, iou
 from mmmeta.ops.devices import send
 
 _NEVER = 1e30
@@ -75,18 +75,20 @@ class NearRTMDetHead(RTMDetSepBNHead):
         logits = logits.flatten(0, 1)
         as_background = F.softplus(logits) * logits.sigmoid().square()
         with torch.no_grad():
-            places, quality, chosen = self._assign(objects, sizes, boxes, logits, as_background)
+            positions, quality, chosen = self._assign(objects, sizes, boxes, logits, as_background)
         labels = objects.labels[:-1, None]
         truth = objects.boxes[:-1, None]
-        positive_losses = _quality_focal(logits[places, labels], quality) - as_background[places, labels]
-        of_boxes = 1 - generalised_iou(boxes[places], truth, self.loss_bbox.eps)
+        positive_losses = (
+            _quality_focal(logits[positions, labels], quality) - as_background[positions, labels]
+        )
+        of_boxes = 1 - generalised_iou(boxes[positions], truth, self.loss_bbox.eps)
         total = reduce_mean((quality * chosen).sum()).clamp(min=1)
         losses = {
             "loss_cls": (as_background.sum() + (positive_losses * chosen).sum())
             * (self.loss_cls.loss_weight / total),
             "loss_bbox": (of_boxes * quality * chosen).sum() * (self.loss_bbox.loss_weight / total),
         }
-        return losses, places, chosen
+        return losses, positions, chosen
 
     def _assign(
         self,
@@ -99,26 +101,26 @@ class NearRTMDetHead(RTMDetSepBNHead):
         """Return each object's few cheapest cells, their IoUs, and which of them it is given."""
         rule = self.assigner
         labels = objects.labels[:-1, None]
-        places, distance, valid = self._candidates(objects, sizes)
-        quality = iou(boxes[places], objects.boxes[:-1, None]) * valid
+        positions, distance, valid = self._candidates(objects, sizes)
+        quality = iou(boxes[positions], objects.boxes[:-1, None]) * valid
         cost = (
-            (as_background.sum(1)[places] - as_background[places, labels])
-            + _quality_focal(logits[places, labels], quality)
+            (as_background.sum(1)[positions] - as_background[positions, labels])
+            + _quality_focal(logits[positions, labels], quality)
             - rule.iou_weight * (quality + 1e-7).log()
             + 10 ** (distance - rule.soft_center_radius)
         ).masked_fill(~valid, _NEVER)
         most = min(rule.topk, cost.shape[1])
         wanted = quality.topk(most).values.sum(1, keepdim=True).int().clamp(min=1)
         cost, order = cost.topk(most, largest=False)
-        places = places.gather(1, order)
+        positions = positions.gather(1, order)
         quality = quality.gather(1, order)
         chosen = (torch.arange(most, device=cost.device) < wanted) & (cost < _NEVER)
         # A cell that several want goes to the cheapest, and to the first of equals.
         for key in (cost, torch.arange(len(cost), device=cost.device).float()[:, None].expand_as(cost)):
             bids = key.masked_fill(~chosen, _NEVER)
             lowest = bids.new_full((len(boxes),), _NEVER)
-            chosen &= bids == lowest.scatter_reduce(0, places.flatten(), bids.flatten(), "amin")[places]
-        return places, quality, chosen
+            chosen &= bids == lowest.scatter_reduce(0, positions.flatten(), bids.flatten(), "amin")[positions]
+        return positions, quality, chosen
 
     def _candidates(self, objects: Objects, sizes: Sequence[torch.Size]) -> tuple[Tensor, Tensor, Tensor]:
         """Return, as objects x candidates, each cell's index, its distance in cells, and if it may serve."""
@@ -140,9 +142,9 @@ class NearRTMDetHead(RTMDetSepBNHead):
         point = (cell + offset) * stride
         valid = ((point > truth[..., :2]) & (point < truth[..., 2:]) & (cell >= 0) & (cell < extent)).all(-1)
         valid[:, 0, len(steps) ** 2 // 2] |= ~valid.flatten(1).any(1)
-        places = (first[..., 0] + cell[..., 1] * extent[..., 0] + cell[..., 0]) * valid
-        places = places.flatten(1) + objects.images[:, None] * sum(counts)
-        return places, (cell - centre).norm(dim=-1).flatten(1), valid.flatten(1)
+        positions = (first[..., 0] + cell[..., 1] * extent[..., 0] + cell[..., 0]) * valid
+        positions = positions.flatten(1) + objects.images[:, None] * sum(counts)
+        return positions, (cell - centre).norm(dim=-1).flatten(1), valid.flatten(1)
 
 
 def _quality_focal(logits: Tensor, quality: Tensor) -> Tensor:

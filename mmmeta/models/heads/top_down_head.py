@@ -10,9 +10,9 @@ from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.models.losses import CrossEntropyLoss
 from torch import Tensor, nn
 
-from mmmeta.errors import UserError
 from mmmeta.ops.devices import send
 from mmmeta.ops.precision import widened
+from mmmeta.utils.errors import UserError
 
 _POINTS_A_CELL = 2
 
@@ -45,15 +45,15 @@ class TopDownHead(BaseDecodeHead):
         return self.cls_seg(x)
 
     def loss_by_feat(self, logits: Tensor, samples: Sequence[Any]) -> dict[str, Tensor]:
-        """Enlarging every class's map would take longer than the whole model."""
+        """Return the losses without enlarging every class's map, which would take longer than the model."""
         labels = self._stack_batch_gt(samples)
         device = logits.device
         count, _, height, width = labels.shape
         points = _POINTS_A_CELL * logits[0, 0].numel()
-        places = torch.randint(height * width, (count, points), device=device)
-        centres = torch.stack([(places % width + 0.5) / width, (places // width + 0.5) / height], -1)
+        positions = torch.randint(height * width, (count, points), device=device)
+        centres = torch.stack([(positions % width + 0.5) / width, (positions // width + 0.5) / height], -1)
         sampled = F.grid_sample(widened(logits), 2 * centres[:, None] - 1, "bilinear", "border", False)
-        truth = labels.flatten(1).gather(1, places)[:, None]
+        truth = labels.flatten(1).gather(1, positions)[:, None]
         loss = self.loss_decode
         weights = send(loss.class_weight or [1.0] * self.num_classes, device, sampled.dtype)
         total = F.cross_entropy(sampled, truth, weights, ignore_index=self.ignore_index, reduction="sum")

@@ -47,7 +47,7 @@ class _Run:
         self.mixer = (kind.pool_size // 2, kind.shift_group, kind.distance)
 
     def drop(self, block: int, half: int, spare: Tensor) -> tuple[Tensor, float]:
-        """`spare` is never read. It stands in where nothing drops, so that one binary serves both cases."""
+        """Return draws and a rate. Where nothing drops, `spare` stands in unread, so one binary serves."""
         draws = self.drops[block].draws[half]
         return (spare, 0.0) if draws is None else (draws, self.drops[block].rate)
 

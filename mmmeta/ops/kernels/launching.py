@@ -14,7 +14,7 @@ _TILE_ELEMENTS = 2048
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    """Compiled for its CONSTANTS and its Pointers' alignment, never for the value of a lower_case argument.
+    """Compile for the CONSTANTS and the Pointers' alignment, never for a lower_case argument's value.
 
     So one binary serves every image size.
     """
@@ -50,6 +50,6 @@ class Grid:
         return torch.empty(self.samples, 3, self.parts, dtype=torch.float32, device=self.device)
 
     def new_sums(self, *count: int) -> Tensor:
-        """`count` pairs of per-channel gradients, each still to be summed over the third axis from last."""
+        """Allocate `count` pairs of per-channel gradients, to be summed over the third axis from last."""
         shape = (*count, self.samples * self.down, 2, self.tile[0])
         return torch.empty(shape, dtype=torch.float32, device=self.device)

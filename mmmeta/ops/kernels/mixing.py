@@ -77,7 +77,7 @@ def mix(
     RADIUS: tl.constexpr, GROUP: tl.constexpr, DISTANCE: tl.constexpr,
     C: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Pooling subtracts its input, so the norm's mean and bias cancel: `x + gain * (average(x) - x)`."""
+    """Mix. Pooling subtracts its input, so the norm's mean and bias cancel: `x + gain * (average(x) - x)`."""
     c = own_channels(LANES)
     pixels = height * width
     if RADIUS > 0:

@@ -52,8 +52,8 @@ def _product(
             a = tl.load(
                 A + band * (ROWS * C) + (i[:, None] * C + k[None, :]), in_rows & (k < C)[None, :], 0.0
             )
-            place = k[:, None] + j[None, :] * C if TRANSPOSE else k[:, None] * WIDE + j[None, :]
-            total = tl.dot(a, tl.load(Weight + place, (k < C)[:, None] & (j < WIDE)[None, :], 0.0), total)
+            position = k[:, None] + j[None, :] * C if TRANSPOSE else k[:, None] * WIDE + j[None, :]
+            total = tl.dot(a, tl.load(Weight + position, (k < C)[:, None] & (j < WIDE)[None, :], 0.0), total)
     return total, at, live, j, band
 
 

@@ -83,7 +83,7 @@ def gather_gradient(
 def gradient_terms(
     stats: tl.tensor, through: tl.tensor, pixels: tl.tensor, eps: tl.tensor, C: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
-    """The input's gradient is `grad * gamma * rstd - offset - slope * (x - mean)`."""
+    """Return the terms of the input's gradient, `grad * gamma * rstd - offset - slope * (x - mean)`."""
     mean, rstd = moments(stats, eps)
     share = rstd / (pixels.to(tl.float32) * C)
     return mean, rstd, tl.sum(handed(through, 0)) * share, tl.sum(handed(through, 1)) * share * rstd

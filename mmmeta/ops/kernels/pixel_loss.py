@@ -27,7 +27,7 @@ def _source(index: tl.tensor, step: tl.tensor, origin: tl.tensor, size: tl.tenso
 def _weighted_label(
     Label: tl.tensor, live: tl.tensor, ClassWeights: tl.tensor, ignored: tl.tensor, C: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """An ignored pixel has the label -1 and the weight 0."""
+    """Return a pixel's label and weight, which are -1 and 0 if it is ignored."""
     label = tl.load(Label, live, -1)
     counts = (label != ignored) & (label >= 0) & (label < C)
     weight = counts.to(tl.float32) if ClassWeights is None else read(ClassWeights + label, counts)
@@ -91,7 +91,7 @@ def _score_back(
     width: tl.tensor, full_width: tl.tensor, step_x: tl.tensor, origin_x: tl.tensor,
     span_y: tl.tensor, span_x: tl.tensor, C: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Each small pixel gathers from the enlarged ones that it reaches, which need only its 3 x 3 patch."""
+    """Gather each small pixel's gradient from the enlarged ones, which need only its 3 x 3 neighbours."""
     sample = tl.program_id(2).to(tl.int64)
     c = (tl.program_id(1) * LANES + tl.arange(0, LANES))[None, :]
     pixel = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None]
@@ -116,16 +116,16 @@ def _score_back(
         for j in range(span_x):
             dx = _source(first_x + j, step_x, origin_x, width) - x
             reached = in_line & (first_x + j < full_width) & (tl.abs(dx) < 1)
-            place = (sample * full_height + first_y + i) * full_width + first_x + j
-            label, weight = _weighted_label(Labels + place, reached, ClassWeights, ignored, C)
-            exponent = _blend(dx, before, here, after) - read(LogTotals + place, reached)
+            position = (sample * full_height + first_y + i) * full_width + first_x + j
+            label, weight = _weighted_label(Labels + position, reached, ClassWeights, ignored, C)
+            exponent = _blend(dx, before, here, after) - read(LogTotals + position, reached)
             slope = tl.exp(tl.minimum(exponent, 0.0)) - (c == label).to(tl.float32)
             grad += weight * (1 - tl.abs(dy)) * (1 - tl.abs(dx)) * slope
     tl.store(Grad + at, grad * tl.load(upstream), live)
 
 
 def _axis(size: int, full: int, align_corners: bool) -> tuple[int, int, float, float]:
-    """Enlarged pixel `i` lies at `i * step + origin`. With one pixel on either side, any small step does."""
+    """Place enlarged pixel `i` at `i * step + origin`. With one pixel on either side, any small step does."""
     if align_corners:
         return size, full, (size - 1) / (full - 1) if min(size, full) > 1 else 0.5 / full, 0.0
     return size, full, size / full, (size / full - 1) / 2

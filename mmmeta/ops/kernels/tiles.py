@@ -30,7 +30,7 @@ def read(Map: tl.tensor, live: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def per_channel(Vector: tl.tensor, c: tl.tensor, C: tl.constexpr) -> tl.tensor:
-    """An absent vector, such as ShiftViT's LayerScale, is all ones."""
+    """Load a vector. An absent one, such as ShiftViT's LayerScale, is all ones."""
     # Triton would compile a statement after an early return, and fail on None.
     return tl.full(c.shape, 1.0, tl.float32) if Vector is None else read(Vector + c, c < C)
 
@@ -93,7 +93,7 @@ def hand_on_moments(
 
 @triton.jit
 def moments(stats: tl.tensor, eps: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    """This sample's mean and reciprocal standard deviation."""
+    """Return this sample's mean and reciprocal standard deviation."""
     counts = handed(stats, 0)
     means = handed(stats, 1)
     count = tl.sum(counts)

@@ -1,0 +1,1 @@
+"""Pointing a config at its data, and fitting it to that data."""

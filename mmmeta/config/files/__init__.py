@@ -1,0 +1,1 @@
+"""Finding and reading configs and work directories."""

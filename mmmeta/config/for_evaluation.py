@@ -1,0 +1,44 @@
+"""The steps that `test`, `predict` and `export` share, from a RUN to the config of its trained model."""
+
+from dataclasses import replace
+
+from mmengine.config import Config
+
+from mmmeta.config import flag_effects, tiling
+from mmmeta.config.data.data_paths import set_data, set_split
+from mmmeta.config.files.trained import Trained, mirrors
+from mmmeta.config.initial_weights import fetch_weights
+from mmmeta.config.max_detections import keep_max_detections
+from mmmeta.config.opening import open_run
+from mmmeta.config.options import merge_options
+from mmmeta.flags import Flags
+from mmmeta.tasks import task_of
+
+
+def open_for_evaluation(run: str, checkpoint: str | None, flags: Flags) -> Config:
+    """Return the config with the flags applied, and with the checkpoint as its `load_from`."""
+    cfg = open_run(run, checkpoint, flags)
+    checkpoint = cfg.load_from
+    cfg.launcher = "none"
+    set_data(cfg, flags, "test")
+    flag_effects.set_sources(cfg, flags)
+    if flags.split is not None:
+        set_split(cfg, flags.split, flags.data, flags.format)
+    if flags.size is not None and not (flags.tile or tiling.tiling_of(cfg)):
+        task_of(cfg).config.set_size(cfg, flags.size)
+    flag_effects.set_hooks_and_limits(cfg, flags, "test")
+    merge_options(cfg, flags.cfg_options)
+    flag_effects.make_runnable(cfg)
+    cfg.merge_from_dict({"load_from": checkpoint, "resume": False})
+    return cfg
+
+
+def fit_to_weights(cfg: Config, flags: Flags) -> Trained:
+    """Fetch the weights, and give `cfg` their limit on detections and their tiles. Return what they say."""
+    trained = Trained.from_meta(fetch_weights(cfg))
+    if not flag_effects.sets_max_detections(flags):
+        keep_max_detections(cfg, trained)
+    tiling.set_test_tiles(cfg, flags.tile, flags.size, trained)
+    if trained.is_mirrored is None:  # another library's weights, which this config describes
+        return replace(trained, is_mirrored=mirrors(cfg.get("train_dataloader")))
+    return trained

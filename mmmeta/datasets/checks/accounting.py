@@ -1,0 +1,80 @@
+"""Every image under --data is in a split, or is accounted for."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mmmeta.datasets import formats
+from mmmeta.datasets.formats.pairs import MASK_WORDS
+from mmmeta.datasets.images.image_files import READ_SUFFIXES, walk_files
+from mmmeta.datasets.info import OBJECTS, DatasetInfo, Split
+from mmmeta.datasets.split_names import split_named, words_in
+from mmmeta.utils.errors import UserError, first_few
+
+_LARGE_PART = 1 / 3
+# Folders with these words hold what no split is meant to have.
+_SET_ASIDE = MASK_WORDS | {"unlabeled", "unlabelled", "visualization", "stuffthingmaps", "panoptic", "depth"}
+
+
+def account_for_images(info: DatasetInfo, splits: Sequence[Split], labels: str, is_a_guess: bool) -> None:
+    """Note the images that no split has. Where the reading `is_a_guess` and they are many, ask."""
+    assert info.root is not None
+    name = formats.name_of(splits[0], labels)
+    tests = [split for split in formats.splits_in(info.root, name) if split.name == "test"]
+    used: set[str] = set()
+    told_of: set[str] = set()
+    for split in (*splits, *tests):
+        files, left_out = _files_of(split, labels)
+        used.update(map(os.path.abspath, files))
+        told_of.update(map(os.path.abspath, left_out))
+    unused = [path for path in walk_files(info.root, READ_SUFFIXES) if path not in used]
+
+    untold = [path for path in unused if path not in told_of]
+    if untold:
+        where = _by_folder(untold, info.root)
+        info.remarks.notes.append(
+            f"Left out {len(untold):,} images that have no labels or are in no split: {where}."
+        )
+    lost = [path for path in unused if not _is_set_aside(path, info.root)]
+    images = sum(len(summary.files) for summary in info.summaries)
+    if is_a_guess and len(lost) > _LARGE_PART * (len(lost) + images):
+        others = [
+            f"--format {other}" for other in formats.FORMATS if other != name and _fits(info.root, other)
+        ]
+        info.remarks.questions.append(
+            f"read as {formats.FORMATS[name].title}, {info.root} would lose {len(lost):,} of its "
+            f"{len(lost) + images:,} images: {_by_folder(lost, info.root)}. "
+            f"If that is meant, add --format {name}."
+            + (f" It can also be read with {' or '.join(others)}." if others else "")
+        )
+
+
+def _files_of(split: Split, labels: str) -> tuple[list[Path], list[str]]:
+    """Return the split's image files, and those that its reader has left out with a note."""
+    try:
+        content = formats.read(replace(split, origin=None), labels)
+    except UserError:  # a test split's own fault is named when it is scored
+        return list(map(Path, walk_files(split.images, READ_SUFFIXES))), []
+    if formats.format_of(split, labels).labels == OBJECTS:
+        return [split.images / image["file_name"] for image in content["images"]], content.get("left_out", [])
+    return [item for entry in content for item in entry if isinstance(item, Path)], []
+
+
+def _by_folder(files: Sequence[str], root: Path) -> str:
+    names: dict[str, list[str]] = {}
+    for path in files:
+        names.setdefault(os.path.relpath(os.path.dirname(path), root), []).append(os.path.basename(path))
+    return first_few([f"{len(them):,} in {folder}/ (such as {them[0]})" for folder, them in names.items()], 6)
+
+
+def _is_set_aside(path: str, root: Path) -> bool:
+    folders = Path(os.path.relpath(path, root)).parts[:-1]
+    return any(split_named(name) == "test" or _SET_ASIDE.intersection(words_in(name)) for name in folders)
+
+
+def _fits(root: Path, name: str) -> bool:
+    try:
+        return bool(formats.splits_in(root, name))
+    except UserError:
+        return False

@@ -1,0 +1,158 @@
+"""`DatasetInfo`: all that is read or guessed from a data set. It is decided once, and saved with the run."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from mmmeta.datasets.images.decoding import Decoding
+from mmmeta.datasets.images.headers import ImageHeaders
+from mmmeta.datasets.images.identity import SeenImages
+from mmmeta.datasets.images.image_files import Size
+from mmmeta.datasets.splitting.parts import Part, select, side_of
+from mmmeta.utils.errors import UserError, first_few, suggestion
+
+Classes = tuple[str, ...]
+Code = int | tuple[int, ...] | str  # a class at a pixel: its value, its colour or its outline's name
+
+# The kinds of labels, by what they count.
+OBJECTS = "objects"
+PIXELS = "pixels"
+IMAGES = "images"
+
+_Item = TypeVar("_Item")
+_ODD_SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+_ODD_SPACES |= dict.fromkeys([0x200B, 0xFEFF], "")
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    images: Path
+    labels: Path  # a file or a folder, as the format has it
+    part: Part | None = None  # where one set of images serves for both training and validation
+    format: str | None = None  # a key of `FORMATS`, None for the usual one, or `KEY:SUBSET` of `labels`
+    notes: tuple[str, ...] = field(default=(), compare=False)  # on how it was found
+    origin: int | None = None  # from which VOC's corners count, once that is decided
+
+    @property
+    def subset(self) -> str:
+        return (self.format or "").partition(":")[2]
+
+    def select(
+        self, items: Sequence[_Item], path_of: Callable[[_Item], Path], name_of: Callable[[_Item], str]
+    ) -> list[_Item]:
+        """Return the items of this split's `part`. `name_of` is for the parts of format 1."""
+        if self.part is None:
+            return list(items)
+        if len(items) < 2:
+            raise UserError(f"{self.labels} has too few images to hold some out for validation.")
+        if isinstance(self.part, str):
+            names = [unicodedata.normalize("NFC", name_of(item)).strip() for item in items]
+        else:
+            names = [self.name_of(path_of(item)) for item in items]
+        return [items[index] for index in select(self.part, names)]
+
+    def name_of(self, image: Path) -> str:
+        return clean_name(os.path.relpath(image, self.images).replace(os.sep, "/"))
+
+
+@dataclass
+class Summary:
+    split: Split
+    files: list[Path]
+    counts: Counter[str]  # objects, pixels or images, by class name
+    sizes: list[Size] = field(default_factory=list)
+    object_shares: list[float] = field(default_factory=list)  # each object's side over its image's longer one
+    objects_an_image: list[int] = field(default_factory=list)
+    object_sides: list[float] = field(default_factory=list)  # in the image's own pixels
+    has_run_length_masks: bool = False
+    classes_an_image: list[tuple[str, ...]] = field(default_factory=list)
+
+
+@dataclass
+class Remarks:
+    """What the readers and checks have to say, as they go."""
+
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # each would make a score meaningless
+    questions: list[str] = field(default_factory=list)  # two readings are possible, so a new run stops
+    caveats: list[str] = field(default_factory=list)  # each belongs beside the score
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    """It is empty for data that only its framework can read. One from a checkpoint has no `summaries`."""
+
+    # These belong to the model, and so hold for any data that it is given.
+    classes: Classes = ()
+    category_ids: tuple[int, ...] = ()  # the user's own, for each class
+    left_out: Classes = ()  # in the data, and deliberately not among the classes
+    has_stacked_labels: bool = False  # one object often has two labels
+    decoding: Decoding = field(default_factory=Decoding)
+
+    # These belong to the files, and are decided again for other data.
+    root: Path | None = None
+    codes: tuple[Code | None, ...] = ()  # for each class; None where this data lacks it
+    as_stored: bool = False  # photos were labelled without their EXIF rotation
+    origin: int | None = None  # from which VOC's corners count
+    stock_dataset: str | None = None  # a framework's own type, which reads this data in place of ours
+
+    summaries: Sequence[Summary] = ()
+    headers: ImageHeaders = field(default_factory=ImageHeaders)
+    remarks: Remarks = field(default_factory=Remarks)
+
+    def training_files(self) -> list[Path]:
+        return [path for summary in self.summaries if summary.split.name == "train" for path in summary.files]
+
+    def all_notes(self) -> list[str]:
+        held_out = [
+            f"{summary.split.labels} has no val split; "
+            f"holding out {len(summary.files)} images for validation."
+            for summary in self.summaries
+            if side_of(summary.split.part) == "val"
+        ]
+        of_finding = [note for summary in self.summaries for note in summary.split.notes]
+        of_images = self.headers.notes(self.decoding.bands, self.as_stored)
+        return list(dict.fromkeys([*of_finding, *held_out, *self.remarks.notes, *of_images]))
+
+
+@dataclass(frozen=True)
+class Request:
+    """The splits to read, and what is already decided."""
+
+    root: Path
+    splits: Sequence[Split]
+    others: Sequence[Split] = ()  # the data's further splits, which have a say in what belongs to the files
+    names: Sequence[str] = ()  # the classes that the user chose or named
+    known: DatasetInfo = field(default_factory=DatasetInfo)  # of the model that is tested or resumed
+    seen: SeenImages = field(default_factory=SeenImages)  # by the weights, those for fine-tuning too
+    needs_masks: Collection[str] = ()  # the names of splits
+    decoding: Decoding = field(default_factory=Decoding)  # as far as the user or the config states it
+    is_thorough: bool = False  # for `inspect`, which takes any time
+
+    @property
+    def is_the_models_data(self) -> bool:
+        return self.known.root == Path(os.path.abspath(self.root))
+
+
+def unknown_class(path: Path, name: str, classes: Classes) -> UserError:
+    return UserError(
+        f"{path} has the class {name!r}, but the model is for other classes: {first_few(classes, 5)}."
+        f"{suggestion(name, classes)} Classes are matched by name."
+    )
+
+
+def counted(what: str, names: Sequence[str]) -> list[str]:
+    """Return a note, if there are any. `what` has {} for their number."""
+    if names:
+        return [f"{what.replace('{}', f'{len(names):,}', 1)}: {first_few(list(dict.fromkeys(names)))}."]
+    return []
+
+
+def clean_name(name: str) -> str:
+    """Return a name with one spelling of accents, one kind of space, and none at the ends."""
+    return unicodedata.normalize("NFC", name).translate(_ODD_SPACES).strip()

@@ -1,0 +1,1 @@
+"""The validation split that mmmeta makes of data that has none."""

@@ -1,0 +1,1 @@
+"""What each start chooses for this machine. None of it is saved."""

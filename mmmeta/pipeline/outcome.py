@@ -1,0 +1,56 @@
+"""The last step of a run: write its results, and return them."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+
+from mmmeta.config.files import stored
+from mmmeta.pipeline.running import Result
+from mmmeta.report.recipe_line import authors_scores
+from mmmeta.report.report_files import write_report
+from mmmeta.utils.saving import Folder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: dict[str, float]
+    work_dir: Path
+    checkpoint: Path | None
+    report: Path | None  # report.html, unless it failed
+    score_threshold: float | None  # a detector's, with the best F1
+    caveats: tuple[str, ...] = ()  # why the score may say less than it seems to
+    published: Mapping[str, float] = field(default_factory=dict)  # the authors' scores for this very recipe
+
+
+def report(result: Result, out: Folder, began: float) -> Outcome:
+    runner = result.runner
+    collector = result.collector
+    metrics: dict[str, Any] = collector.metrics or {}
+    scores = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+    entry: dict[str, Any] = {}
+    if is_main_process():
+        facts = {
+            "command": result.command,
+            "checkpoint": result.checkpoint and str(result.checkpoint.absolute()),
+            **collector.data,
+            "seconds": round(time.monotonic() - began, 1),
+            "parameters": sum(weight.numel() for weight in runner.model.parameters()) or None,
+        }
+        log_folder = Path(os.path.relpath(runner.log_dir, out.path))
+        entry = write_report(out, log_folder, collector, scores, facts)
+    page = out.path / stored.PAGE
+    return Outcome(
+        scores,
+        out.path,
+        result.checkpoint,
+        page if page.is_file() else None,
+        entry.get("score_threshold"),
+        tuple(entry.get("caveats", ())),
+        authors_scores(runner, collector.data) if result.command == "train" else {},
+    )
