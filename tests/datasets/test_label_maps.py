@@ -88,6 +88,16 @@ def test_class_lists(maps, text, change):
     assert labels_in(maps) == (("sky", "the road", "café", "car"), wanted)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["My classes\nid,name\n0,a\n1,b\n2,c\n3,d", "0.0,a\n1.0,b\n2.0,c\n3.0,d", 'x\n"0","a"\n"1","b"\n"2","c"'],
+)
+def test_a_table_that_cannot_be_read_is_not_taken_for_plain_names(maps, text):
+    (maps / "classes.txt").write_text(text)
+    with pytest.raises(UserError, match=r"classes\.txt.*table"):
+        labels_in(maps)
+
+
 def test_0_and_255_need_a_stated_meaning(maps):
     rewrite(maps, lambda v: Image.fromarray(v > 1))
     with pytest.raises(UserError, match="only 0 and 255"):

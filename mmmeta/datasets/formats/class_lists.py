@@ -13,6 +13,7 @@ _TABLES = ("labelmap.txt", "_classes.csv")
 _FILES = ("classes.txt", "class_names.txt", *_TABLES)
 _COLOUR = r"(?P<code>\d{1,3}[, ] ?\d{1,3}[, ] ?\d{1,3})"
 _BETWEEN = r"(?:\s*[:,;\t]\s*|\s+)"
+_NUMBERED_ROW = r'"?\d+(\.0)?"?\s*[,;\t]'
 # Forms that state what stands for each class. One counts only if every line has it.
 _FORMS = (
     rf"(?P<name>.+?){_BETWEEN}{_COLOUR}(:.*)?",
@@ -142,6 +143,13 @@ def parse_class_list(lines: Sequence[str], source: object) -> ClassList:
         return stated
     if not could_be_names:
         raise UserError(f"{source} gives a name, value or colour twice.")
+    # Taken for plain names, a table's title or heading would move every class.
+    rows = [line for line in lines if re.match(_NUMBERED_ROW, line)]
+    if len(rows) > 1:
+        raise UserError(
+            f"{source} looks like a table, with rows such as {rows[0]!r}, but its lines differ from the form "
+            "`0,road`. Keep only a whole number and a name on each line."
+        )
     return plain
 
 
