@@ -67,8 +67,8 @@ def stock_class(instance: object) -> type:
 
 FASTER_TWINS = {
     "DetDataPreprocessor": "models.accelerated.det_preprocessor",
-    "RetinaHead": "models.accelerated.anchor_heads",
-    "RPNHead": "models.accelerated.anchor_heads",
+    "RetinaHead": "models.accelerated.retina_head",
+    "RPNHead": "models.accelerated.rpn_head",
     "FasterRCNN": "models.accelerated.two_stage",
     "MaskRCNN": "models.accelerated.two_stage",
     "SingleRoIExtractor": "models.accelerated.roi_extractor",

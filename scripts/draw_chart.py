@@ -1,4 +1,4 @@
-"""Draw the figures of `mmmeta benchmark --json`: draw_chart.py REPORT PICTURE"""
+"""Draw the figures of `mmmeta benchmark --json`: draw_chart.py PICTURE TITLE=REPORT..."""
 
 import json
 import sys
@@ -7,13 +7,17 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 if __name__ == "__main__":
-    report = json.loads(Path(sys.argv[1]).read_text())
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
-    for axes, work in zip(figure.subplots(1, 2), report["comparisons"], strict=True):
-        rows = work["rows"][::-1]
-        colours = ["tab:blue" if row["name"].startswith("mmmeta") else "silver" for row in rows]
-        bars = axes.barh([row["name"] for row in rows], [row["speed_up"] for row in rows], color=colours)
-        axes.bar_label(bars, fmt="%.2f", padding=2)
-        axes.set(xlabel=f"times the speed of {rows[-1]['name']}", xmargin=0.15)
-        axes.set_title(work["work"], fontsize=10)
-    figure.savefig(sys.argv[2], dpi=100)
+    reports = dict(argument.split("=", 1) for argument in sys.argv[2:])
+    figure = Figure(figsize=(10, 1.6 * len(reports)), layout="constrained")
+    grid = figure.subplots(len(reports), 2, sharex=True, squeeze=False)
+    for pair, (title, file) in zip(grid, reports.items(), strict=True):
+        for axes, work in zip(pair, json.loads(Path(file).read_text())["comparisons"], strict=True):
+            rows = sorted(work["rows"], key=lambda row: row["speed_up"])
+            names = [row["name"].replace("fused=False", "stock") for row in rows]
+            colours = ["tab:blue" if name.startswith("mmmeta") else "silver" for name in names]
+            bars = axes.barh(names, [row["speed_up"] for row in rows], color=colours)
+            axes.bar_label(bars, fmt="%.2f", padding=2)
+            axes.set_xmargin(0.15)
+            axes.set_title(f"{title}: {work['work']}", fontsize=10)
+    figure.supxlabel("times the speed of the stock model in torch", fontsize=10)
+    figure.savefig(sys.argv[1], dpi=100)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -305,3 +306,11 @@ def mentions(text, *facts):
     return bool(
         re.search(".*".join(rf"(?<![\w.]){re.escape(str(fact))}(?!\w)" for fact in facts), text, re.S)
     )
+
+
+@contextmanager
+def always_winograd():
+    """Toy layers are too narrow to gain from it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mmmeta.ops.winograd.is_faster", lambda maps, weight: bool(maps))
+        yield patch

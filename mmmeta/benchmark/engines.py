@@ -1,4 +1,4 @@
-"""Backbones as a CPU would deploy them: exported, in each engine that is installed."""
+"""Models as a CPU would deploy them: exported, in each engine that is installed."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -9,24 +9,37 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mmmeta.engine.onnx_model import session_options
 from mmmeta.export.folding import folded_blocks
+from mmmeta.export.heads import graph_for
 from mmmeta.export.writing import to_onnx
 
 Run = Callable[[np.ndarray], Any]
 
 
-def in_engines(models: Mapping[str, nn.Module]) -> dict[str, Run]:
-    """Return the models in other engines, in float32, at any size and with torch's number of threads."""
+def in_engines(
+    models: Mapping[str, nn.Module], export: Callable[[Any], bytes] | None = None
+) -> dict[str, Run]:
+    """Return the models in other engines, in float32 and with torch's number of threads.
+
+    By default they are backbones, and take any size.
+    """
     engines = {title: start for title, (package, start) in _ENGINES.items() if find_spec(package)}
     if not engines or not find_spec("onnx"):
         return {}
-    graphs = {name: _exported(model) for name, model in models.items()}
+    graphs = {name: (export or _exported)(model) for name, model in models.items()}
     return {
         f"{name}, {title}": start(graph) for title, start in engines.items() for name, graph in graphs.items()
     }
+
+
+def exported_whole(image: Tensor, model: nn.Module) -> bytes:
+    """Export a whole model for this image's size alone, which lets an engine fold the most."""
+    graph = graph_for(model).eval()
+    graph.register_forward_hook(lambda _, inputs, outputs: outputs[: len(graph.axes)])  # not the features
+    return to_onnx(graph, image, {}, graph.axes)
 
 
 def _exported(model: nn.Module) -> bytes:

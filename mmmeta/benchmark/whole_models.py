@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -16,10 +17,12 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS, TRANSFORMS, DefaultScope
 from mmengine.runner import Runner
 
+from mmmeta.benchmark.candidates import set_threshold, threshold_for_candidates
 from mmmeta.benchmark.comparison import OURS, PLAIN, Comparison, Settings, compare
 from mmmeta.benchmark.counts import Counted, CountRow, outside_the_backbone
+from mmmeta.benchmark.engines import exported_whole, in_engines
 from mmmeta.benchmark.generated import generated_batch
-from mmmeta.benchmark.measure import now
+from mmmeta.benchmark.measure import Work, now
 from mmmeta.config import flag_effects
 from mmmeta.config.data.data_fit import fit_to_data
 from mmmeta.config.data.data_paths import set_data
@@ -32,11 +35,13 @@ from mmmeta.engine.machine.fitting import fit_to_machine
 from mmmeta.engine.machine.mixed_precision import mixed_precision
 from mmmeta.engine.machine.workers import batches_ahead
 from mmmeta.engine.optim.quick_steps import speed_up_steps
-from mmmeta.engine.runner import fit_layout
+from mmmeta.engine.runner import speed_up_layers
 from mmmeta.flags import Flags
+from mmmeta.models.accelerated.lean_outputs import lean_outputs
 from mmmeta.models.backbones.variants import BACKBONES
 from mmmeta.tasks import task_of
 from mmmeta.utils.errors import UserError, suggestion
+from mmmeta.utils.log import note
 from mmmeta.utils.nodes import loaders, type_of, walk
 from mmmeta.utils.shipped import shipped_configs
 
@@ -55,7 +60,7 @@ class Contestant:
         self.model = revert_sync_batchnorm(MODELS.build(model_config))
         self.model.init_weights()
         if fused:
-            fit_layout(self.model)
+            speed_up_layers(self.model)
         if fused and settings.compile:
             compile_backbone(self.model.backbone)
         self.model.to(settings.device)
@@ -83,7 +88,8 @@ class Contestant:
         with torch.set_grad_enabled(model.training), precision:
             if model.training:
                 return model.train_step(batch, self.optimiser)
-            return model.test_step(batch)
+            with lean_outputs(model) if self.fused else nullcontext():
+                return model.test_step(batch)
 
     def throughput(self) -> dict[str, Any]:
         """Time steps in a row. Between turns, workers load ahead unseen, so a GPU first uses that up."""
@@ -114,9 +120,32 @@ def speed(
             for work in works.values():
                 work.prepare(training, size, real_data)
             title = f"{'training step' if training else 'inference'}, batch {works[OURS].loader.batch_size}"
-            comparison = compare(title, works, parameters, {}, settings)
-            rows = [replace(row, **works[row.name].throughput()) for row in comparison.rows]
+            threshold = None if training else threshold_for_candidates(works[PLAIN].model, works[PLAIN])
+            for work in works.values() if threshold is not None else ():
+                set_threshold(work.model, threshold or 0.0)
+                work.prepare(training, size, real_data)  # so that both are at the same batch
+            has_engines = not (training or real_data or settings.on_gpu or settings.amp)
+            deployed = _deployed(works[PLAIN]) if has_engines else {}
+            comparison = compare(title, works, parameters, {}, settings, deployed)
+            rows = [
+                replace(row, **works[row.name].throughput()) if row.name in works else row
+                for row in comparison.rows
+            ]
             yield replace(comparison, rows=rows)
+
+
+def _deployed(stock: Contestant) -> dict[str, Work]:
+    """Return the stock model's work on its generated image in other engines, if it can be exported."""
+    images = next(stock.batches)["inputs"]
+    if len(images) > 1:
+        return {}
+    image = images[0].flip(0)[None].float()
+    try:
+        runs = in_engines({PLAIN: stock.model}, partial(exported_whole, image))
+    except UserError as error:
+        note(f"Left out the other engines: {error}")
+        return {}
+    return {name: partial(run, image.numpy()) for name, run in runs.items()}
 
 
 def counts(

@@ -23,6 +23,7 @@ from mmmeta.engine.optim.quick_steps import speed_up_steps
 from mmmeta.engine.scalars import DeferredMessageHub
 from mmmeta.evaluation.batching import LARGEST_BATCH, pads_each_image_alike
 from mmmeta.evaluation.loop import BatchedTestLoop, BatchedValLoop, ByShapeSampler
+from mmmeta.models.accelerated.convolutions import use_fast_convolutions
 from mmmeta.tasks import task_of
 from mmmeta.utils.nodes import type_of, walk
 
@@ -34,7 +35,8 @@ def bare_model(runner: Runner) -> Any:
     return model
 
 
-def fit_layout(model: nn.Module) -> None:
+def speed_up_layers(model: nn.Module) -> None:
+    use_fast_convolutions(model)
     layout.keep_channels_last(model)
     layout.lay_out_weights(model, torch.channels_last)
 
@@ -59,7 +61,7 @@ class FittedRunner(Runner):
         if is_onnx(self.cfg):  # it has no weights to keep in step
             return model
         if wants_speed(self.cfg):
-            fit_layout(model)  # before DDP lays out its buckets
+            speed_up_layers(model)  # before DDP lays out its buckets
         if self.cfg.get(tta.IS_ON):
             model = MODELS.build({**self.cfg.tta_model, "module": model})
         return super().wrap_model(model_wrapper_cfg, model)

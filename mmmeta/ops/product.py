@@ -7,6 +7,7 @@ from torch import Tensor
 _CPU: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
 # torch gives float32 products to MKL, which leaves AVX-512 unused on AMD's processors (only they have SSE4a).
 # Elsewhere MKL is the faster, since it takes transposed factors without a copy.
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _PREFER_ONEDNN = bool(torch.backends.mkldnn.is_available() and _CPU.get("sse4a") and _CPU.get("avx512_f"))
 
 
@@ -31,3 +32,21 @@ def add_outer(total: Tensor | None, a: Tensor, b: Tensor, dtype: torch.dtype) ->
     else:
         part = a.T @ b
     return part.to(dtype) if total is None else total.add_(part)
+
+
+def linears(x: Tensor, weights: Tensor, out: Tensor) -> None:
+    """Compute `x[i] @ weights[i].T` for each i."""
+    if _use_onednn(x):
+        for rows, weight, result in zip(x, weights, out, strict=True):
+            result.copy_(linear(rows, weight))
+    else:
+        torch.bmm(x, weights.transpose(1, 2), out=out)
+
+
+def add_outers(totals: Tensor, a: Tensor, b: Tensor) -> None:
+    """Add `a[i].T @ b[i]` to each of `totals`."""
+    if _use_onednn(a):
+        for total, first, second in zip(totals, a, b, strict=True):
+            add_outer(total, first, second, total.dtype)
+    else:
+        totals.baddbmm_(a.transpose(1, 2), b)

@@ -147,7 +147,9 @@ def test_pre_labels_are_a_data_set_that_the_model_gets_right(best, trained, phot
         run, "last", data="out", work_dir="again", cfg_options={"test_dataloader.num_workers": 0}
     ).metrics
     assert scores["coco/bbox_mAP_50"] == 1 and scores.get("coco/segm_mAP_50", 1) == 1
-    assert scores["coco/bbox_mAP"] > 0.8
+    # A YOLO polygon has no box of its own, so there the masks are what must come back.
+    stored = "segm" if (head, form) == ("mask_rcnn", "yolo") else "bbox"
+    assert scores[f"coco/{stored}_mAP"] > 0.95
 
 
 def test_a_mosaic_scores_in_tiles_as_its_images_do_and_the_limit_is_a_tiles(best, tmp_path):

@@ -11,6 +11,7 @@ from mmmeta.models.backbones.block import Block
 from mmmeta.models.backbones.mixers import is_built_in
 from mmmeta.models.backbones.skeleton import Skeleton
 from mmmeta.ops.devices import is_supported
+from mmmeta.registry import stock_class
 from mmmeta.utils.packages import package_of
 
 # Other parts may call `view`, or a compiled op that misreads the layout.
@@ -56,7 +57,9 @@ def lay_out_weights(model: nn.Module, layout: torch.memory_format) -> None:
         if module in of_the_user:
             continue
         # With one channel or one pixel, the two layouts are the same.
-        if type(module) is nn.Conv2d and module.weight.shape[1] > 1 and module.kernel_size != (1, 1):
+        if not isinstance(module, nn.Conv2d) or stock_class(module) is not nn.Conv2d:
+            continue
+        if module.weight.shape[1] > 1 and module.kernel_size != (1, 1):
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
 
 

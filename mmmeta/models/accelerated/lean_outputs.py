@@ -10,6 +10,7 @@ import torch
 from mmengine.structures import PixelData
 from torch import Tensor, nn
 
+from mmmeta.models.accelerated.own_masks import only_own_masks
 from mmmeta.ops.label_maps import Resize, best_labels
 from mmmeta.ops.pasting import Windows, paste
 from mmmeta.ops.precision import widened
@@ -73,6 +74,24 @@ def _is_defined_by(module: nn.Module, method: str, class_name: str) -> bool:
     return getattr(getattr(module, method, None), "__qualname__", "") == f"{class_name}.{method}"
 
 
+def _predict_masks(heads: Any, features: Any, metas: Any, results: Any, rescale: bool = False) -> Any:
+    """Compute one mask for each detection, which stands in for those of all classes."""
+    stock = partial(type(heads).predict_mask, heads, features, metas, results, rescale=rescale)
+    if not _is_defined_by(heads, "_mask_forward", "StandardRoIHead") or not hasattr(results[0], "labels"):
+        return stock()
+    mask_forward = heads._mask_forward
+
+    def forward_own_masks(*arguments: Any) -> Any:
+        with only_own_masks(heads.mask_head, torch.cat([result.labels for result in results])) as is_own:
+            outputs = mask_forward(*arguments)
+        if is_own:
+            outputs["mask_preds"] = outputs["mask_preds"].expand(-1, heads.mask_head.num_classes, -1, -1)
+        return outputs
+
+    with replaced(heads, "_mask_forward", forward_own_masks):
+        return stock()
+
+
 def _masks(head: Any, **given: Any) -> Any:
     threshold = given["rcnn_test_cfg"].mask_thr_binary
     boxes = given["bboxes"]
@@ -105,6 +124,7 @@ def _windows(boxes: Tensor, map_shape: Sequence[int], image_shape: Sequence[int]
 _LEAN: dict[str, tuple[str, Any]] = {
     "predict": ("EncoderDecoder", _segment),
     "postprocess_result": ("BaseSegmentor", _label_maps),
+    "predict_mask": ("StandardRoIHead", _predict_masks),
     "_predict_by_feat_single": ("FCNMaskHead", _masks),
     "finished_masks": ("MaskedRTMDet", lambda model, masks, device: masks),
 }

@@ -13,9 +13,10 @@ from mmdet.models.roi_heads.mask_heads import FCNMaskHead
 from torch import Tensor
 
 from mmmeta.models.accelerated import boxes
-from mmmeta.models.accelerated.anchor_heads import RPNHead, covers_proposals, is_plain_entropy
 from mmmeta.models.accelerated.boxed_masks import mask_targets
+from mmmeta.models.accelerated.own_masks import only_own_masks
 from mmmeta.models.accelerated.roi_extractor import SingleRoIExtractor
+from mmmeta.models.accelerated.rpn_head import RPNHead, covers_proposals, is_plain_entropy
 from mmmeta.ops.assigning import IGNORED
 from mmmeta.ops.devices import send
 from mmmeta.ops.precision import widened
@@ -38,8 +39,7 @@ class _BatchedLoss:
         objects = boxes.Objects([sample.gt_instances for sample in samples])
         objects.require_labels_below(self.roi_head.bbox_head.num_classes)
         features = self.extract_feat(images)
-        scores, deltas = self.rpn_head(features)
-        losses = self.rpn_head.batched_losses(scores, deltas, objects, metas)
+        scores, deltas, losses = self.rpn_head.forward_with_losses(features, objects, metas)
         proposals, is_real = self.rpn_head.batched_proposals(scores, deltas, metas, _proposal_settings(self))
         rois, owners = _sample_rois(self.roi_head, objects, proposals, is_real)
         features = _for_pooling(self.roi_head, features)
@@ -159,7 +159,9 @@ def _mask_loss(
 ) -> Tensor:
     numbers = owners.cpu().numpy()
     ends = np.cumsum(objects.counts)
-    logits = _of_class(heads._mask_forward(features, rois)["mask_preds"], objects.labels[owners])
+    labels = objects.labels[owners]
+    with only_own_masks(heads.mask_head, labels):
+        logits = _of_class(heads._mask_forward(features, rois)["mask_preds"], labels)
     if not len(rois):
         return logits.sum()
     targets = []

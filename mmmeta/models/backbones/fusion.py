@@ -18,13 +18,13 @@ class Fusable:
     fused = True
 
     def may_fuse(self, x: Tensor) -> bool:
-        # Compilers, exporters and torch.func need to see the formula, not a loop over tiles.
-        return self.fused and not (
-            _is_compiling()
-            or torch.jit.is_tracing()
-            or torch._C._are_functorch_transforms_active()
-            or not is_supported(x.device)
-        )
+        return self.fused and is_run_eagerly(x)
+
+
+def is_run_eagerly(x: Tensor) -> bool:
+    """Say whether we have ops for `x`, and no compiler, exporter or torch.func needs to see the formula."""
+    is_watched = _is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    return not is_watched and is_supported(x.device)
 
 
 def has_full_precision(weight: Tensor) -> bool:
