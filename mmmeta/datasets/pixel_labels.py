@@ -27,6 +27,7 @@ from mmmeta.datasets.outlines import Outlines, list_outlines
 from mmmeta.utils.errors import UserError, first_few
 
 IGNORED = 255
+_ADE20K_FOLDER = "ADEChallengeData2016"
 
 _VISIBLE_GAP = 16
 _HOW_TO_STATE = "State what they mean in classes.txt, with lines such as"
@@ -34,7 +35,13 @@ _HOW_TO_STATE = "State what they mean in classes.txt, with lines such as"
 
 def is_ade20k(root: Path) -> bool:
     """Say whether it is the scene parsing set, by what its archive holds or is called."""
-    return (root / "objectInfo150.txt").is_file() or root.absolute().name == "ADEChallengeData2016"
+    return (root / "objectInfo150.txt").is_file() or root.absolute().name == _ADE20K_FOLDER
+
+
+def refuse_ade20k_below(root: Path) -> None:
+    """Refuse to read it from the folder above its own, where its label 0 would pass for a class."""
+    if (root / _ADE20K_FOLDER).is_dir():
+        raise UserError(f"{root} holds ADE20K. Give its own folder, {root / _ADE20K_FOLDER}, as the data.")
 
 
 def ade20k_classes() -> ClassList:

@@ -23,6 +23,7 @@ from mmmeta.datasets.pixel_labels import (
     is_ade20k,
     list_pairs,
     read_labels,
+    refuse_ade20k_below,
 )
 from mmmeta.results import Classification, Detections, Result, Segmentation
 from mmmeta.utils.errors import UserError
@@ -156,6 +157,8 @@ class SemanticSegmentationData(TaskData):
         was_ade20k = not known.codes and len(known.classes) == _ADE20K_CLASSES
         if not listed and not keeps_its_names and (is_ade20k(request.root) or was_ade20k):
             return _describe_ade20k(request)
+        if not listed and not request.is_the_models_data:
+            refuse_ade20k_below(request.root)
         return describe_pixels(splits, listed, known, request.is_the_models_data and not request.names)
 
     def image_files(self, split: Split) -> list[Path]:

@@ -155,3 +155,18 @@ def test_other_data_of_the_same_name_is_not_resumed():
     assert Path("work_dirs/data/config.py").read_text() == saved
     shutil.move("apples", "moved")
     assert mmmeta.train(data="moved/data", resume=True, **BRIEF | {"iters": 2}).checkpoint
+
+
+def test_a_split_that_the_config_does_not_use_is_not_lost():
+    write_classes(Path("set/train"), dict(a=3, b=3))
+    write_classes(Path("set/val"), dict(a=5, b=5), first=100)
+    options = dict.fromkeys(("val_cfg", "val_dataloader", "val_evaluator"))
+    _, dataset = written_recipe("cls_poolformer_s12", data="set", weights="none", cfg_options=options)
+    assert len(dataset.training_files()) == 6 and not dataset.all_notes()
+
+
+def test_ade20k_is_not_misread_from_the_folder_above():
+    root = write_ade(Path("ade/ADEChallengeData2016"))
+    with pytest.raises(mmmeta.UserError, match="ade/ADEChallengeData2016"):
+        written_recipe("fpn_poolformer_s12", data="ade", weights="none")
+    assert len(written_recipe("fpn_poolformer_s12", data=root, weights="none")[1].classes) == 150

@@ -21,10 +21,11 @@ def account_for_images(info: DatasetInfo, splits: Sequence[Split], labels: str, 
     """Note the images that no split has. Where the reading `is_a_guess` and they are many, ask."""
     assert info.root is not None
     name = formats.name_of(splits[0], labels)
-    tests = [split for split in formats.splits_in(info.root, name) if split.name == "test"]
+    names_read = {split.name for split in splits} - {"test"}
+    unread = [split for split in formats.splits_in(info.root, name) if split.name not in names_read]
     used: set[str] = set()
     told_of: set[str] = set()
-    for split in (*splits, *tests):
+    for split in (*splits, *unread):
         files, left_out = _files_of(split, labels)
         used.update(map(os.path.abspath, files))
         told_of.update(map(os.path.abspath, left_out))
@@ -54,7 +55,7 @@ def _files_of(split: Split, labels: str) -> tuple[list[Path], list[str]]:
     """Return the split's image files, and those that its reader has left out with a note."""
     try:
         content = formats.read(replace(split, origin=None), labels)
-    except UserError:  # a test split's own fault is named when it is scored
+    except UserError:  # an unread split's own fault is named when it is scored
         return list(map(Path, walk_files(split.images, READ_SUFFIXES))), []
     if formats.format_of(split, labels).labels == OBJECTS:
         return [split.images / image["file_name"] for image in content["images"]], content.get("left_out", [])
