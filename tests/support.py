@@ -302,10 +302,12 @@ def with_every_detection(predictor):
 
 
 def mentions(text, *facts):
-    """Whether a message gives these numbers, files or flags in this order, in whatever words."""
-    return bool(
-        re.search(".*".join(rf"(?<![\w.]){re.escape(str(fact))}(?!\w)" for fact in facts), text, re.S)
-    )
+    """Whether a message gives these numbers, files or flags in this order, in whatever words.
+
+    One text may hold several, with " ... " between them.
+    """
+    parts = [part for fact in facts for part in str(fact).split(" ... ")]
+    return bool(re.search(".*".join(rf"(?<![\w.]){re.escape(part)}(?!\w)" for part in parts), text, re.S))
 
 
 @contextmanager

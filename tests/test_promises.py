@@ -188,7 +188,7 @@ SHARED_KEYS = {
         "data.score_threshold",
         "data.codes",
         "data.as_shown",
-        "data.is_mirrored",
+        "data.flips",
         "data.scale",
     ),
 }

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mmmeta.auto.budget import Budget
 from mmmeta.auto.input_size import Input
 from mmmeta.auto.rules import StartingModel
+from mmmeta.utils.wording import amount
 
 
 class ModelSize(NamedTuple):
@@ -76,7 +77,7 @@ def choose_small_backbone(
 ) -> tuple[str, str]:
     """Return the largest that has enough images and time to learn from them, and a line that says so."""
     names = [name for name, model in MODEL_SIZES.items() if images >= model.min_images]
-    limits = f"{images:,} images"
+    limits = amount(images, "image")
     needed_images = min(max(_NEEDED_EPOCHS * images, _NEEDED_IMAGES_SEEN[0]), _NEEDED_IMAGES_SEEN[1])
     iters = budget.iters or (budget.epochs or 0) * math.ceil(images / total_batch_size)
     if budget.minutes:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mmmeta.flags import LARGEST_SIZE, whole_number
 from mmmeta.utils.console import new_console, say, speaker, table
 from mmmeta.utils.errors import SetupWarning, UserError, first_few
+from mmmeta.utils.wording import amount
 
 if TYPE_CHECKING:
     from mmmeta.datasets.info import DatasetInfo
@@ -84,7 +85,7 @@ def _inspect(args: Namespace) -> None:
             info.remarks.notes.append(f"It also holds {title}, which a segmentor reads.")
         shown = _pictures(task, info)
 
-    say(f"{path}: {label_format.title}, {len(info.classes)} classes")
+    say(f"{path}: {label_format.title}, {amount(len(info.classes), 'class')}")
     _show_tables(info, label_format.labels, size)
     for line in _notes_on(info):
         say(line)
@@ -168,8 +169,7 @@ def _decode_every_image(info: "DatasetInfo", console: Any) -> None:
             progress.update(index + 1)
     if damaged:
         info.remarks.faults.append(
-            f"{len(damaged):,} images are cut off or damaged: {first_few(damaged, 10)}. Replace or "
-            "remove them."
+            f"Replace or remove {amount(len(damaged), 'damaged or cut-off image')}: {first_few(damaged, 10)}."
         )
 
 

@@ -15,6 +15,7 @@ from mmmeta.flags import number
 from mmmeta.utils.console import new_console, say, speaker, table
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.progress import Progress
+from mmmeta.utils.wording import amount
 
 if TYPE_CHECKING:
     from mmmeta.tasks import Task
@@ -91,13 +92,13 @@ def run(args: Namespace) -> None:
     if written:
         _show_totals(writer.totals, predictor.task, threshold)
     videos = sum(map(video.is_video, written))
-    amount = f"{len(written) - videos:,} images"
+    inputs = amount(len(written) - videos, "image")
     if videos:
-        amount += f" and {videos:,} videos"
+        inputs += f" and {amount(videos, 'video')}"
     if written:
-        say(f"Wrote the results for {amount} to {args.out}. {COUNTS} has the counts for each.")
+        say(f"Wrote the results for {inputs} to {args.out}. {COUNTS} has the counts for each.")
     if failed:
-        raise UserError(f"{len(failed)} of {len(names)} files were skipped; they are named above.")
+        raise UserError(f"skipped {len(failed)} of {amount(len(names), 'file')}, as said above.")
 
 
 def _show_totals(totals: Counter[str], task: "Task", threshold: float) -> None:

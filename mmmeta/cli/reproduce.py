@@ -52,11 +52,8 @@ def _table(results: Sequence["Reproduction"]) -> list[str]:
         header += ["plain path", "kernels"]
     rows = [row + [""] * (len(header) - len(row)) for result in results for row in _rows(result)]
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = []
-    for row in (header, ["-" * width for width in widths], *rows):
-        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        lines.append(f"| {' | '.join(cells)} |")
-    return lines
+    rule = ["-" * width for width in widths]
+    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (header, rule, *rows)]
 
 
 def _rows(result: "Reproduction") -> Iterator[list[str]]:

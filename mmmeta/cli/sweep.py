@@ -13,6 +13,7 @@ from mmmeta.cli.arguments import add_flags, given_flags
 from mmmeta.flags import checked_flags, flags_of, whole_number
 from mmmeta.utils.console import new_console, say, table
 from mmmeta.utils.errors import UserError, first_few, suggestion
+from mmmeta.utils.wording import amount
 
 if TYPE_CHECKING:
     from mmmeta.experiments.sweeping import Run
@@ -71,7 +72,8 @@ def run(args: Namespace) -> None:
     say(f"In {out.path}: {sweeping.CSV}, {sweeping.LATEX}")
     if failed:
         raise UserError(
-            f"{len(failed)} of {len(runs)} runs failed: {first_few(failed)}. The same command tries again."
+            f"{len(failed)} of {amount(len(runs), 'run')} failed: {first_few(failed)}. "
+            "The same command tries again."
         )
 
 
@@ -187,7 +189,9 @@ def _train(runs: Sequence["Run"], args: Namespace, folder: Path) -> list[str]:
 
     jobs = [Job(run.folder, _command(run, args, folder), folder / f"{run.folder}.log") for run in runs]
     slots = slots_for(len(jobs), args.jobs)
-    say(f"{len(jobs)} runs to train, {len(slots)} at a time." if jobs else "Every run has finished.")
+    say(
+        f"{amount(len(jobs), 'run')} to train, {len(slots)} at a time." if jobs else "Every run has finished."
+    )
     failed = []
     with closing(run_jobs(jobs, slots)) as events:
         for job, slot, status in events:

@@ -9,14 +9,15 @@ from mmengine.config import Config
 from mmmeta.config import batch, schedule
 from mmmeta.config.data.data_fit import count_training_images
 from mmmeta.config.files import origin
-from mmmeta.config.swap import has_switched_to_adamw
 from mmmeta.datasets.info import DatasetInfo
 from mmmeta.flags import Flags
 from mmmeta.utils.log import note
 from mmmeta.utils.nodes import value_at
 
 
-def set_batch(cfg: Config, flags: Flags, info: DatasetInfo, resumed: Mapping[str, str]) -> None:
+def set_batch(
+    cfg: Config, flags: Flags, info: DatasetInfo, resumed: Mapping[str, str], has_new_optimizer: bool
+) -> None:
     """Keep a published recipe's total batch, or have its learning rate, length and warm-up follow ours.
 
     `resumed` holds the saved settings of a run that continues.
@@ -30,7 +31,7 @@ def set_batch(cfg: Config, flags: Flags, info: DatasetInfo, resumed: Mapping[str
         return
     follows_the_batch = is_new_batch or batch.follows_the_batch(cfg)
     # Scaled down with the batch, the AdamW that --backbone puts in learns less than the SGD that it replaced.
-    is_scaled = flags.auto_scale_lr or (follows_the_batch and not has_switched_to_adamw(cfg))
+    is_scaled = flags.auto_scale_lr or (follows_the_batch and not has_new_optimizer)
     recipe_batch = batch.recipe_batch(cfg)[0]
     if not flags.has_option(origin.LEARNING_RATE, "auto_scale_lr"):
         batch.note_learning_rate(cfg, is_scaled)

@@ -6,7 +6,7 @@ from mmengine.config import Config
 
 from mmmeta.config import flag_effects, tiling
 from mmmeta.config.data.data_paths import set_data, set_split
-from mmmeta.config.files.trained import Trained, mirrors
+from mmmeta.config.files.trained import Trained, flips_in
 from mmmeta.config.initial_weights import fetch_weights
 from mmmeta.config.max_detections import keep_max_detections
 from mmmeta.config.opening import open_run
@@ -39,6 +39,6 @@ def fit_to_weights(cfg: Config, flags: Flags) -> Trained:
     if not flag_effects.sets_max_detections(flags):
         keep_max_detections(cfg, trained)
     tiling.set_test_tiles(cfg, flags.tile, flags.size, trained)
-    if trained.is_mirrored is None:  # another library's weights, which this config describes
-        return replace(trained, is_mirrored=mirrors(cfg.get("train_dataloader")))
+    if trained.info.flips is None and not trained.is_a_model_file:  # this config describes their training
+        return replace(trained, info=replace(trained.info, flips=flips_in(cfg.get("train_dataloader"))))
     return trained

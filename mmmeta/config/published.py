@@ -13,6 +13,7 @@ from mmmeta.config.files import origin
 from mmmeta.flags import Flags
 from mmmeta.utils.errors import first_few
 from mmmeta.utils.shipped import shipped_as
+from mmmeta.utils.wording import amount
 from mmmeta.weights import zoo
 
 
@@ -98,7 +99,9 @@ def why_not_the_whole_set(model: zoo.Model, scored: Mapping[str, Any]) -> str | 
     whole = WHOLE_SETS[model.dataset]
     name = f"{model.dataset}'s validation set"
     if scored["images"] != whole.validation_images:
-        return f"{scored['images']:,} images were scored, and {name} has {whole.validation_images:,}"
+        return (
+            f"the score is of {amount(scored['images'], 'image')}, and {name} has {whole.validation_images:,}"
+        )
     if whole.validation_objects:
         labels = Path(scored["labels"])
         objects = len(json.loads(labels.read_bytes())["annotations"]) if labels.suffix == ".json" else 0

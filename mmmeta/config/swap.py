@@ -181,13 +181,6 @@ def _switch_to_adamw(cfg: Config) -> list[str]:
     return [f"SGD -> AdamW at a learning rate of {settings['lr']:g}, as PoolFormer's authors train it"]
 
 
-def has_switched_to_adamw(cfg: Config) -> bool:
-    if type_of(value_at(cfg, origin.OPTIMIZER) or {}) != "AdamW" or not files_of(cfg):
-        return False
-    written = value_at(origin.as_written(files_of(cfg)[-1], cfg.text), origin.OPTIMIZER)
-    return type_of(written or {}) == "SGD"
-
-
 def _drop_old_settings(cfg: Config) -> list[str]:
     dropped = [key for key in ("pretrained", "init_cfg") if cfg.model.pop(key, None)]
     if cfg.get("load_from"):

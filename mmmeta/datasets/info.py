@@ -14,6 +14,7 @@ from mmmeta.datasets.images.identity import SeenImages
 from mmmeta.datasets.images.image_files import Size
 from mmmeta.datasets.splitting.parts import Part, select, side_of
 from mmmeta.utils.errors import UserError, first_few, suggestion
+from mmmeta.utils.wording import amount, with_count
 
 Classes = tuple[str, ...]
 Code = int | tuple[int, ...] | str  # a class at a pixel: its value, its colour or its outline's name
@@ -93,6 +94,7 @@ class DatasetInfo:
     left_out: Classes = ()  # in the data, and deliberately not among the classes
     has_stacked_labels: bool = False  # one object often has two labels
     decoding: Decoding = field(default_factory=Decoding)
+    flips: tuple[str, ...] | None = None  # the safe ones, "horizontal" and "vertical", once a run has chosen
 
     # These belong to the files, and are decided again for other data.
     root: Path | None = None
@@ -111,7 +113,7 @@ class DatasetInfo:
     def all_notes(self) -> list[str]:
         held_out = [
             f"{summary.split.labels} has no val split; "
-            f"holding out {len(summary.files)} images for validation."
+            f"holding out {amount(len(summary.files), 'image')} for validation."
             for summary in self.summaries
             if side_of(summary.split.part) == "val"
         ]
@@ -147,9 +149,9 @@ def unknown_class(path: Path, name: str, classes: Classes) -> UserError:
 
 
 def counted(what: str, names: Sequence[str]) -> list[str]:
-    """Return a note, if there are any. `what` has {} for their number."""
+    """Return a note, if there are any. `what` is as `with_count` takes it."""
     if names:
-        return [f"{what.replace('{}', f'{len(names):,}', 1)}: {first_few(list(dict.fromkeys(names)))}."]
+        return [f"{with_count(what, len(names))}: {first_few(list(dict.fromkeys(names)))}."]
     return []
 
 

@@ -22,6 +22,7 @@ from mmmeta.datasets.info import (
     unknown_class,
 )
 from mmmeta.utils.errors import UserError, first_few, suggestion
+from mmmeta.utils.wording import amount
 
 _PLACEHOLDERS = ("background", "ignore")
 
@@ -90,10 +91,12 @@ def describe_objects(
     if splits[0].name == "train":
         taught = sum((item.counts for item in summaries if item.split.name == "train"), Counter[str]())
         untaught = [name for name in classes if used[name] and not taught[name]]
-        remarks.notes += counted("{} classes have no object to train on", untaught)
+        remarks.notes += counted("{} [class has|classes have] no object to train on", untaught)
     count = sum(used[name] for name in left_out)
     if count:
-        remarks.notes.append(f"Dropped {count:,} annotations of other classes: {first_few(left_out)}.")
+        remarks.notes.append(
+            f"Dropped {amount(count, 'annotation')} of other classes: {first_few(left_out)}."
+        )
     return DatasetInfo(
         classes,
         category_ids=tuple(ids.get(name, -1) for name in classes),

@@ -25,6 +25,7 @@ from mmmeta.datasets.info import (
 )
 from mmmeta.datasets.outlines import Outlines, list_outlines
 from mmmeta.utils.errors import UserError, first_few
+from mmmeta.utils.wording import amount
 
 IGNORED = 255
 _ADE20K_FOLDER = "ADEChallengeData2016"
@@ -134,7 +135,7 @@ def describe_pixels(
         if known.classes and value in names and names[value] not in known.classes:
             raise unknown_class(path, names[value], known.classes)
     blank = [path.name for path, item in maps.items() if not item.pixels.keys() & names.keys()]
-    remarks.notes += counted("Every pixel is ignored in {} label maps", blank)
+    remarks.notes += counted("Every pixel is ignored in {} label map[|s]", blank)
     classes = known.classes or tuple(listed)
     return DatasetInfo(
         classes,
@@ -203,9 +204,8 @@ def _require_one_foreground(maps: Mapping[Path, _LabelMap], listed: Mapping[str,
         values == {0, IGNORED} for values in in_each.values()
     ):
         raise UserError(
-            f"the foreground is 1 in {len(ones)} label maps ({first_few(ones)}), and 255, which then "
-            "means ignore, "
-            f"in {len(whites)} ({first_few(whites)}). Save them all in one way."
+            f"the foreground is 1 in {amount(len(ones), 'label map')} ({first_few(ones)}), and 255, which "
+            f"then means ignore, in {len(whites)} ({first_few(whites)}). Save them all in one way."
         )
 
 

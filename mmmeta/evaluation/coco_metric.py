@@ -18,6 +18,7 @@ from mmmeta.utils.coco_records import coco_records
 from mmmeta.utils.cropped_masks import CroppedMasks
 from mmmeta.utils.log import note
 from mmmeta.utils.saving import NamedFile
+from mmmeta.utils.wording import amount
 
 _COCO_LIMIT = 100
 
@@ -144,8 +145,9 @@ class CocoMetric(evaluation.CocoMetric):
         if crowded:
             self.has_noted_crowding = True
             note(
-                f"{crowded:,} images have more objects than the limit of {self.max_detections} detections, "
-                f"up to {max(objects):,}, which lowers the score. --max-detections raises the limit."
+                f"There are more objects than the limit of {self.max_detections} detections in "
+                f"{amount(crowded, 'image')}, up to {max(objects):,}, which lowers the score. "
+                "--max-detections raises the limit."
             )
 
     def _suits_hotcoco(self, iou_type: str) -> bool:

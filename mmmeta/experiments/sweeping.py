@@ -8,14 +8,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mmmeta.config.data.data_reading import fingerprint, read_data
 from mmmeta.config.files import stored
 from mmmeta.config.files.reading import find_config, read_config
-from mmmeta.config.files.trained import Trained
 from mmmeta.datasets.cache import caching
 from mmmeta.engine.framework_output import capture_framework_output
 from mmmeta.experiments.tables import Row, cost_of
-from mmmeta.flags import Flags
+from mmmeta.pipeline.start import require_same_data
 from mmmeta.utils.errors import UserError, first_few
 from mmmeta.utils.saving import Folder
 
@@ -69,7 +67,7 @@ def record_runs(out: Folder, runs: Sequence[Run]) -> list[Run]:
         _require_alike(earlier, next(is_same_setting, runs[0]), out.path)
     with caching(), capture_framework_output(lambda message: None):
         for earlier in {str(run.setting): run for run in begun}.values():
-            _require_same_data(out.path / earlier.folder)
+            require_same_data(out.path / earlier.folder)
     every = {run.folder: run for run in (*begun, *runs)}
     for name in every.keys() - {run.folder for run in begun}:
         if _has_begun(out.path / name):
@@ -95,22 +93,6 @@ def _require_alike(earlier: Run, run: Run, folder: Path) -> None:
         raise UserError(
             f"the runs in {folder} differ from these in {differences}. To go on, "
             "give the same command, perhaps with more values or seeds. Otherwise choose another --work-dir."
-        )
-
-
-def _require_same_data(run: Path) -> None:
-    checkpoint = stored.last_checkpoint(run)
-    if checkpoint is None or not stored.is_saved_run(run):
-        return
-    cfg = read_config(run / stored.CONFIG)
-    if "data" not in cfg.mmmeta:
-        return
-    trained = Trained.from_meta(stored.read_meta(checkpoint))
-    info = read_data(cfg, ("train", "val"), Flags(), trained)
-    if fingerprint(info) != cfg.mmmeta.data:
-        raise UserError(
-            f"the images or labels in {info.root} have changed since {run} was trained, so new scores would "
-            "not compare with its own. Choose another --work-dir."
         )
 
 

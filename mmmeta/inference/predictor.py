@@ -31,15 +31,14 @@ from mmmeta.datasets.transforms.image_loading import decoding_in
 from mmmeta.engine.checkpoints.whole_weights import fit_checkpoint
 from mmmeta.engine.machine.fast_types import with_fast_types
 from mmmeta.engine.machine.fitting import fit_to_machine, wants_speed
-from mmmeta.engine.machine.layout import keep_channels_last
 from mmmeta.engine.machine.memory import ShrinkingStep
 from mmmeta.engine.machine.mixed_precision import amp_dtype, mixed_precision
 from mmmeta.engine.onnx_model import OnnxModel
+from mmmeta.engine.runner import speed_up_layers
 from mmmeta.engine.tiled_prediction import TiledStep
 from mmmeta.evaluation.batching import Packed, ShapeBatcher, collate
 from mmmeta.evaluation.loop import Step
 from mmmeta.flags import Flags, checked_flags
-from mmmeta.models.accelerated.convolutions import use_fast_convolutions
 from mmmeta.models.accelerated.lean_outputs import lean_outputs
 from mmmeta.results import SCORE_THRESHOLD, Result
 from mmmeta.tasks import task_of
@@ -217,9 +216,8 @@ def _built(cfg: Config, classes: tuple[str, ...], device: str) -> Any:
     checkpoint = read_checkpoint(Path(cfg.load_from))
     fit_checkpoint(checkpoint, model, cfg, classes, fine_tuning=False)
     model.load_state_dict(checkpoint["state_dict"])
-    keep_channels_last(model)
     if is_fast:
-        use_fast_convolutions(model)
+        speed_up_layers(model)
     return model.to(device).eval()
 
 

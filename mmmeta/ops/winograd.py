@@ -59,9 +59,7 @@ def is_faster(maps: Sequence[Tensor], weight: Tensor) -> bool:
     cells = sum(x.numel() for x in maps) // inputs
     pairs = inputs * outputs
     is_cached = _VALUES * pairs <= _CACHED_FILTERS
-    if not is_cached and _VALUES * pairs > cells * (
-        inputs + outputs
-    ):  # the filters would take the most memory
+    if not is_cached and _filters_outweigh(maps, weight):
         return False
     passes = tiles * (inputs * _INPUT_COST + outputs * _OUTPUT_COST) + _CALL_COST
     passes += pairs * (_FILTER_COST if is_cached else _UNCACHED_FILTER_COST)
@@ -135,10 +133,16 @@ def _forward(
 def _output_blocks(maps: Sequence[Tensor], weight: Tensor) -> list[slice]:
     """Split a wide layer's outputs in two, where its transformed filters would outweigh its maps."""
     outputs, inputs = weight.shape[:2]
-    cells = sum(x.numel() for x in maps) // inputs
-    if _VALUES * inputs * outputs > max(_CACHED_FILTERS // 2, cells * (inputs + outputs)):
+    if _VALUES * inputs * outputs > _CACHED_FILTERS // 2 and _filters_outweigh(maps, weight):
         return [slice(outputs // 2), slice(outputs // 2, None)]
     return [slice(None)]
+
+
+def _filters_outweigh(maps: Sequence[Tensor], weight: Tensor) -> bool:
+    """Say whether the transformed filters take more memory than the inputs and the outputs together."""
+    outputs, inputs = weight.shape[:2]
+    cells = sum(x.numel() for x in maps) // inputs
+    return _VALUES * inputs * outputs > cells * (inputs + outputs)
 
 
 class _Workspace:

@@ -16,7 +16,7 @@ from mmmeta.config.data.data_fit import filter_note, fit_to_data, size_notes
 from mmmeta.config.data.data_reading import fingerprint
 from mmmeta.config.files import stored
 from mmmeta.config.files.reading import drop_planning, read_config
-from mmmeta.config.files.trained import mirrors
+from mmmeta.config.files.trained import flips_in
 from mmmeta.config.initial_weights import drop_backbone_weights, fetch_weights, set_reinit, start_in_words
 from mmmeta.config.optimizer import use_our_layer_decay
 from mmmeta.config.options import merge_options
@@ -55,7 +55,7 @@ def with_plan(start: Start, dataset: DatasetInfo) -> Config:
         quick.set_quick(cfg, dataset, start.flags)
     else:
         flag_effects.set_size(cfg, start.flags)
-        set_batch(cfg, start.flags, dataset, start.saved_settings)
+        set_batch(cfg, start.flags, dataset, start.saved_settings, start.has_new_optimizer)
     drop_planning(cfg)
     return cfg
 
@@ -88,7 +88,7 @@ def _finished(planned: Config, start: Start, dataset: DatasetInfo, timing: Timin
         else:
             max_detections.follow_crowding(cfg, dataset)
     fit_to_data(cfg, dataset)
-    tta.add_default_tta(cfg, mirrors(cfg.train_dataloader))
+    tta.add_default_tta(cfg, "horizontal" in flips_in(cfg.train_dataloader))
     use_our_layer_decay(cfg)
     use_our_loop(cfg)
     use_safe_checkpoints(cfg)

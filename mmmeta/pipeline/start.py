@@ -10,9 +10,9 @@ from mmengine.config import Config
 
 from mmmeta.config import flag_effects, options, published
 from mmmeta.config.data.data_paths import set_data
-from mmmeta.config.data.data_reading import read_data
+from mmmeta.config.data.data_reading import fingerprint, read_data
 from mmmeta.config.files import origin, stored
-from mmmeta.config.files.reading import files_of, is_planned
+from mmmeta.config.files.reading import files_of, is_planned, read_config
 from mmmeta.config.files.trained import Trained
 from mmmeta.config.initial_weights import weights_file
 from mmmeta.config.opening import open_config, open_training
@@ -23,6 +23,7 @@ from mmmeta.flags import Flags
 from mmmeta.tasks import task_named, task_of
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.log import note
+from mmmeta.utils.nodes import value_at
 from mmmeta.utils.saving import Folder
 
 # These flags went into a saved config's plan.
@@ -39,6 +40,7 @@ class Start:
     last_options: list[str]  # the keys of --cfg-options that come after all flags
     source: published.Source | None  # the published recipe behind it
     is_searched: bool  # the splits were looked for under --data, and are not the config's own files
+    has_new_optimizer: bool  # --backbone put AdamW in place of a published SGD
     folder: Path
     checkpoint: Path | None  # to resume
     meta: Mapping[str, Any]  # of that checkpoint
@@ -67,7 +69,9 @@ def find_start(config: str | None, flags: Flags) -> Start:
     source = published.source_of(cfg, flags)
 
     is_searched = set_data(cfg, flags, "resume" if checkpoint else "train")
+    written_optimizer = value_at(cfg, origin.OPTIMIZER)
     flag_effects.set_sources(cfg, flags)
+    has_new_optimizer = value_at(cfg, origin.OPTIMIZER) != written_optimizer
     first_options = options.first_options(flags.cfg_options, flags.is_planned)
     options.merge_options(cfg, flags.cfg_options, first_options)
     last_options = [key for key in flags.cfg_options if key not in first_options]
@@ -75,8 +79,9 @@ def find_start(config: str | None, flags: Flags) -> Start:
     weights = checkpoint or weights_file(cfg)
     meta = stored.read_meta(weights) if weights else {}
     trained = Trained.from_meta(meta)
+    resumed = meta if checkpoint else {}
     return Start(
-        cfg, flags, last_options, source, is_searched, folder, checkpoint, meta if checkpoint else {}, trained
+        cfg, flags, last_options, source, is_searched, has_new_optimizer, folder, checkpoint, resumed, trained
     )
 
 
@@ -129,6 +134,23 @@ def read_dataset(start: Start) -> DatasetInfo:
             "Choose another --work-dir. To go on from that model, add --weights."
         )
     return info
+
+
+def require_same_data(run: Path) -> None:
+    """Refuse a stored run whose images or labels have changed since it was trained."""
+    checkpoint = stored.last_checkpoint(run)
+    if checkpoint is None or not stored.is_saved_run(run):
+        return
+    cfg = read_config(run / stored.CONFIG)
+    if "data" not in cfg.mmmeta:
+        return
+    trained = Trained.from_meta(stored.read_meta(checkpoint))
+    info = read_data(cfg, ("train", "val"), Flags(), trained)
+    if fingerprint(info) != cfg.mmmeta.data:
+        raise UserError(
+            f"the images or labels in {info.root} have changed since {run} was trained, so new scores would "
+            "not compare with its own. Choose another --work-dir."
+        )
 
 
 def claim_work_dir(start: Start, dataset: DatasetInfo) -> Folder:

@@ -55,7 +55,7 @@ def _fitted(opened: Config, flags: Flags, trained: Trained, dataset: DatasetInfo
     if flags.format_only:
         set_format_only(cfg)
     if flags.tta:
-        tta.set_tta(cfg, bool(trained.is_mirrored))
+        tta.set_tta(cfg, "horizontal" in (trained.info.flips or ()))
     return cfg
 
 

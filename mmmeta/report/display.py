@@ -26,6 +26,7 @@ from mmmeta.tasks import task_of
 from mmmeta.utils.console import new_console
 from mmmeta.utils.nodes import datasets
 from mmmeta.utils.progress import Progress
+from mmmeta.utils.wording import amount
 
 
 class RunDisplay(Hook):
@@ -58,7 +59,9 @@ class RunDisplay(Hook):
         if line:
             self.say(line)
         batch = global_batch(runner.cfg)
-        length = f"{runner.max_iters:,} iterations" + (f", resumed at {runner.iter:,}" if runner.iter else "")
+        length = amount(runner.max_iters, "iteration") + (
+            f", resumed at {runner.iter:,}" if runner.iter else ""
+        )
         batches = f"batch {batch}{_in_passes(runner)}"
         self.say(f"Schedule  {length}, {batches}, {_learning_rate(runner, batch)}, seed {runner.seed}")
         self.training = Progress(self.console, "train", runner.max_iters, runner.iter)
@@ -107,7 +110,8 @@ class RunDisplay(Hook):
         classes = len(getattr(loader.dataset, "metainfo", {}).get("classes", ()))
         root = datasets(cfg[f"{split}_dataloader"])[0].get("data_root") or "."
         self.say(f"Model     {describe_model(model, cfg)}")
-        self.say(f"Data      {len(loader.dataset):,} images, {classes} classes, in {os.path.normpath(root)}")
+        counts = f"{amount(len(loader.dataset), 'image')}, {amount(classes, 'class')}"
+        self.say(f"Data      {counts}, in {os.path.normpath(root)}")
         if is_onnx(cfg):
             self.say(f"Device    ONNX Runtime's {model.session.get_providers()[0]}")
             return

@@ -14,6 +14,7 @@ from mmmeta.datasets.splitting.choosing import choose_held_out
 from mmmeta.datasets.splitting.parts import Part, holding_out, is_chosen, side_of, with_side
 from mmmeta.tasks.task_data import TaskData
 from mmmeta.utils.errors import UserError
+from mmmeta.utils.wording import amount
 
 
 def read_dataset(data: TaskData, request: Request, earlier: Sequence[Split] = ()) -> DatasetInfo:
@@ -124,7 +125,8 @@ def _for_testing(data: TaskData, request: Request) -> DatasetInfo:
         raise UserError(f"the model was trained on every image in {request.root}, so none is left to score.")
     info = data.describe(_with_part(request, holding_out(map(split.name_of, new))))
     if not wants_training_side:
-        info.remarks.notes.append(f"Left out {len(files) - len(new):,} images that the model was trained on.")
+        left_out = amount(len(files) - len(new), "image")
+        info.remarks.notes.append(f"Left out {left_out} that the model was trained on.")
     return info
 
 

@@ -218,7 +218,7 @@ class ClassificationData(TaskData):
 def evenly_spaced(items: list[Any], count: int) -> list[Any]:
     """Return up to `count` of them, from the whole length of the list."""
     taken = min(count, len(items))
-    return [items[path * len(items) // taken] for path in range(taken)]
+    return [items[index * len(items) // taken] for index in range(taken)]
 
 
 def _shrunk_masks(

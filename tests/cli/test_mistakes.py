@@ -20,48 +20,48 @@ from mmmeta.weights.catalogue import PUBLISHED
     ("command", "message"),
     [
         ("train retinanet_poolformer_s12", "--data DIR"),
-        ("train fpn_poolformer_s12 --data coco/train2017", "fits none of the label formats"),
-        ("train retinanet_poolformer_s12 --data nowhere", "nowhere is not a folder"),
-        ("train retinanet_poolformer_s21", "Did you mean retinanet_poolformer_s"),
-        ("train retinanet_shiftvit_base --data coco", "no weights for shiftvit_base"),
-        ("train retinanet_poolformer_s12 --data coco --weights gone.pth", "gone.pth are neither a file"),
+        ("train fpn_poolformer_s12 --data coco/train2017", "train2017 ... COCO ... YOLO"),
+        ("train retinanet_poolformer_s12 --data nowhere", "--data ... nowhere"),
+        ("train retinanet_poolformer_s21", "retinanet_poolformer_s21 ... retinanet_poolformer_s24"),
+        ("train retinanet_shiftvit_base --data coco", "shiftvit_base ... --weights"),
+        ("train retinanet_poolformer_s12 --data coco --weights gone.pth", "gone.pth"),
         ("train retinanet_poolformer_s12 --data coco --launcher pytorch", "torchrun"),
-        ("test retinanet_shiftvit_tiny --data coco", "no checkpoint to evaluate"),
-        ("test retinanet_poolformer_s12 gone.pth --data coco", "gone.pth is not a file"),
-        ("train retinanet_poolformer_s12 --backbone caformer_s19", "Did you mean caformer_s18"),
+        ("test retinanet_shiftvit_tiny --data coco", "--checkpoint"),
+        ("test retinanet_poolformer_s12 gone.pth --data coco", "gone.pth"),
+        ("train retinanet_poolformer_s12 --backbone caformer_s19", "caformer_s19 ... caformer_s18"),
         (
             "train fpn_poolformer_s12 --data coco --cfg-options optim_wrapper.optimiser.lr=1",
-            "Did you mean optimizer",
+            "optimiser ... optimizer",
         ),
         (
             "train fpn_poolformer_s12 --data coco --cfg-options optim_wraper.optimizer.lr=1",
-            "Did you mean optim_wrapper",
+            "optim_wraper ... optim_wrapper",
         ),
         (
             "train fpn_poolformer_s12 --data coco --cfg-options model.backbone.with_pc=True",
-            "Did you mean with_cp",
+            "with_pc ... with_cp",
         ),
         (
             "train fpn_poolformer_s12 --data coco --cfg-options train_dataloader.batchsize=1",
-            "Did you mean batch_size",
+            "batchsize ... batch_size",
         ),
-        ("train fpn_poolformer_s12 --data coco --cfg-options data_root=coco", "would change nothing"),
+        ("train fpn_poolformer_s12 --data coco --cfg-options data_root=coco", "data_root ... --data"),
         (
             "train fpn_poolformer_s12 --data coco --cfg-options optim_wrapper.optimizer.lr=nan",
-            "must be a number from 0 up",
+            "optim_wrapper.optimizer.lr ... nan",
         ),
         (
             "train fpn_poolformer_s12 --data coco --cfg-options optim_wrapper.optimizer.lr=-1",
-            "must be a number from 0 up",
+            "optim_wrapper.optimizer.lr ... -1",
         ),
-        ("train coco --resume", "not a work directory"),
-        ("predict coco nowhere --out out", "nowhere does not exist"),
-        ("test coco", "not a work directory"),
+        ("train coco --resume", "coco ... config.py"),
+        ("predict coco nowhere --out out", "nowhere"),
+        ("test coco", "coco ... config.py"),
     ],
 )
 def test_refused_before_anything_is_written(command, message, coco, capsys):
     assert main(command.split()) == 1
-    assert message in capsys.readouterr().err
+    assert mentions(capsys.readouterr().err, message)
     assert not Path("work_dirs").exists()
 
 

@@ -4,6 +4,7 @@ import pytest
 from rich.console import Console
 
 from mmmeta.utils.progress import Progress
+from mmmeta.utils.wording import amount, with_count
 
 
 @pytest.mark.parametrize("terminal", [False, True])
@@ -16,3 +17,9 @@ def test_a_pipe_gets_a_few_lines_and_a_terminal_a_bar(terminal):
     text = console.file.getvalue()
     assert "train [ 50%]" in text and "1000/1000  loss 0.5" in text and ("━" in text) == terminal
     assert terminal or len(text.splitlines()) == 2
+
+
+def test_a_count_agrees_with_its_words():
+    assert [amount(count, "class") for count in (0, 1, 1200)] == ["0 classes", "1 class", "1,200 classes"]
+    assert with_count("{} [box is|boxes are] in [a]", 1) == "1 box is in [a]"
+    assert with_count("{} [box is|boxes are] in [a]", 2) == "2 boxes are in [a]"

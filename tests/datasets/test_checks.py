@@ -31,21 +31,21 @@ def as_corners(item):
 @pytest.mark.parametrize(
     ("change", "message", "is_refused"),
     [
-        (each(as_corners), "would fit as corners", True),
-        (each(lambda item: item.update(ignore=1)), '6 objects marked "ignore"', True),
+        (each(as_corners), "instances_train2017.json ... corners", True),
+        (each(lambda item: item.update(ignore=1)), "6 ... ignore", True),
         (
             lambda content: content["annotations"].extend(content["annotations"][:]),
-            "6 objects are exact duplicates",
+            "6 ... duplicates",
             True,
         ),
         (
             lambda content: content["annotations"].append(content["annotations"][1]),
-            "duplicates of another, in: 2.jpg",
+            "1 ... duplicate ... 2.jpg",
             False,
         ),
         (
             each(lambda item: item.update(segmentation=[[0.1, 0.1, 0.5, 0.1, 0.5, 0.5]])),
-            "6 polygons are given as fractions",
+            "6 ... fractions",
             False,
         ),
     ],
@@ -53,17 +53,16 @@ def as_corners(item):
 def test_faults_in_objects_are_counted(coco, change, message, is_refused, capsys):
     edit_coco(coco, "train", change)
     status, notes = inspected(coco)
-    assert message in notes and status == is_refused and "No problems" not in capsys.readouterr().out
+    assert mentions(notes, message) and status == is_refused and "No problems" not in capsys.readouterr().out
     if is_refused or "fractions" in message:
-        assert toy_train("mask_rcnn_poolformer_s12", coco) == 1 and message in capsys.readouterr().err
+        assert toy_train("mask_rcnn_poolformer_s12", coco) == 1
+        assert mentions(capsys.readouterr().err, message)
 
 
 def test_validation_copied_from_training(coco, capsys):
     shutil.copy(coco / "train2017/4.jpg", coco / "val2017/1.jpg")
-    assert inspected(coco) == (
-        0,
-        "1 of the 3 val images are also training images, which flatters the score: 1.jpg.",
-    )
+    status, notes = inspected(coco)
+    assert status == 0 and mentions(notes, 1, 3, "val", "1.jpg")
     shutil.copy(coco / "train2017/5.jpg", coco / "val2017/2.jpg")
     assert toy_train("retinanet_poolformer_s12", coco) == 1 and "2 of the 3 val" in capsys.readouterr().err
     shutil.copytree(coco / "train2017", coco / "val2017", dirs_exist_ok=True)
@@ -150,18 +149,19 @@ def with_palette(values, colours):
     [
         (
             lambda path, v: Image.fromarray((v % 2 * (1 if path.stem == "ADE_3" else 255)).astype(np.uint8)),
-            "is 1 in 1 label maps (ADE_3.png)",
+            "1 ... ADE_3.png ... 255",
         ),
         (
             lambda path, v: with_palette(v, [0, 0, 0, 9, 0, 0][:: -1 if path.stem == "ADE_3" else 1]),
-            "the palettes differ",
+            "palettes ... ADE_3.png",
         ),
-        (lambda path, v: Image.fromarray(v | 255), "every pixel in"),
+        (lambda path, v: Image.fromarray(v | 255), "annotations/training ... 255"),
     ],
 )
 def test_faults_in_label_maps_are_refused(ade, change, message, capsys):
     rewrite(ade, change)
-    assert main(["inspect", str(ade), "--classes", "ground,road"]) == 1 and message in capsys.readouterr().err
+    assert main(["inspect", str(ade), "--classes", "ground,road"]) == 1
+    assert mentions(capsys.readouterr().err, message)
 
 
 def counts_in(root, *flags):

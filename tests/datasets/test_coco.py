@@ -8,7 +8,7 @@ from exports import splits_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import edit_coco, write_coco
+from support import edit_coco, mentions, write_coco
 
 from mmmeta import UserError
 from mmmeta.datasets.formats.coco import MAX_BYTES
@@ -138,7 +138,7 @@ def test_layouts_of_one_split_hold_out_the_same_fifth(tmp_path):
     train, val = results[0][1]
     assert results == results[:1] * 5 and (len(train), len(val)) == (16, 4)
     assert sorted(train + val) == objects_in(coco)[1][0]
-    assert "holding out 4 images" in describe_objects(splits_in(tmp_path / "cvat")).all_notes()[0]
+    assert mentions(describe_objects(splits_in(tmp_path / "cvat")).all_notes()[0], "val", 4)
 
 
 @pytest.mark.parametrize(
@@ -146,14 +146,14 @@ def test_layouts_of_one_split_hold_out_the_same_fifth(tmp_path):
     [
         (lambda c: c.pop("images"), "no list of images"),
         (lambda c: c["images"][1].update(width="wide"), "no valid width"),
-        (lambda c: c["images"][1].update(width=40), r"for an image of 40 x 64, but .*2.jpg is 80 x 64"),
+        (lambda c: c["images"][1].update(width=40), r"40 x 64.*2.jpg.*80 x 64"),
         (lambda c: c["images"][1].update(id=1), "share the id 1"),
         (lambda c: c["images"][1].update(file_name="gone.jpg"), "lacks images.*gone.jpg"),
         (lambda c: c["images"][1].update(file_name="other/1.jpg"), "has only 1.jpg"),
         (lambda c: c["categories"][0].update(name="Cat"), "class 'Cat'.*Did you mean cat"),
         (lambda c: c["annotations"][0].update(category_id=9), "category_id 9"),
         (lambda c: c["annotations"][0].update(bbox=[1, 2, 3]), r"bbox \[1, 2, 3\]"),
-        (lambda c: c["annotations"][0].pop("segmentation"), "no masks for 1 of its 3"),
+        (lambda c: c["annotations"][0].pop("segmentation"), "masks.*1.*3.*1.jpg"),
         (
             lambda c: c["annotations"][0].update(segmentation=dict(size=[8, 8], counts=[64])),
             "RLE of the size",
@@ -172,9 +172,7 @@ def test_dropped_annotations_are_counted(coco):
     edit_coco(coco, "train", lambda c: c["annotations"][0].update(bbox=[5, 5, 0, 9], segmentation=[]))
     edit_coco(coco, "train", lambda c: c["annotations"][1].update(bbox=[90, 5, 9, 9]))
     notes = "\n".join(describe_objects(find_coco(coco), ("dog",)).all_notes())
-    assert (
-        notes.count("Dropped 1 annotations") == 2 and "Dropped 3 annotations of other classes: cat" in notes
-    )
+    assert mentions(notes, 1, "size", "1.jpg", 1, "outside", "2.jpg", 3, "cat")
 
 
 @pytest.mark.parametrize("labelled_upright", [True, False])
@@ -191,7 +189,7 @@ def test_a_photo_is_read_the_way_up_that_it_was_labelled(coco, labelled_upright)
 
 def test_limits(coco, monkeypatch):
     monkeypatch.setattr(image_files, "MAX_PIXELS", 80 * 64 - 1)
-    with pytest.raises(UserError, match=r"1.jpg has more than 5,119 pixels"):
+    with pytest.raises(UserError, match=r"1.jpg.*5,119"):
         objects_in(coco)
     with (coco / "annotations/instances_train2017.json").open("r+") as file:
         file.truncate(MAX_BYTES + 1)  # sparse, so it takes no room

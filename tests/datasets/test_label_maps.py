@@ -116,9 +116,9 @@ def test_a_trained_models_classes_are_matched_by_name(maps):
     ("change", "message"),
     [
         (lambda v: Image.fromarray(v[:32]), r"scene1.png.*80 x 32"),
-        (lambda v: Image.fromarray(v + 1), r"scene1.png has the value 4, beyond"),
-        (lambda v: Image.fromarray(v.astype(np.uint16) // 3 * 300), r"scene1.png has the value 300"),
-        (lambda v: Image.fromarray(COLOURS[v]), r"scene1.png is a colour"),
+        (lambda v: Image.fromarray(v + 1), r"scene1.png.* 4,"),
+        (lambda v: Image.fromarray(v.astype(np.uint16) // 3 * 300), r"scene1.png.* 300"),
+        (lambda v: Image.fromarray(COLOURS[v]), r"scene1.png.*RGB"),
     ],
 )
 def test_faults_are_named(maps, change, message):
@@ -173,3 +173,10 @@ def test_a_run_that_took_whole_lines_for_names_still_finds_its_classes(maps):
     (maps / "classes.txt").write_text("\n".join(lines))
     request = Request(maps, find_label_maps(maps), known=DatasetInfo(lines, codes=(0, 1, 2, 3)))
     assert SEMANTIC_SEGMENTATION.data.describe(request).codes == (0, 1, 2, 3)
+
+
+@pytest.mark.parametrize("row", ['"{}","{}"', "{},{},", "{}, {}\n,"])
+def test_a_table_of_classes_as_a_spreadsheet_saves_it(row):
+    rows = [("Pixel Value", "Class"), (0, "sky"), (5, "sea lion")]
+    Path("_classes.csv").write_text("\n".join(row.format(*cells) for cells in rows))
+    assert class_list_for([Path()], ()) == {"sky": 0, "sea lion": 5}

@@ -144,12 +144,12 @@ def test_a_box_is_cut_at_the_edge_and_mixes_with_polygons():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("0 0.5 0.5 0.2", "val.0.txt, line 1, has 4 fields"),
-        ("\n3 0.5 0.5 0.2 0.2", "line 2, has the class 3, beyond the 3 names"),
+        ("0 0.5 0.5 0.2", "val.0.txt, line 1.*4 fields"),
+        ("\n3 0.5 0.5 0.2 0.2", "val.0.txt, line 2.*class 3"),
         ("0 40 30 20 20", "not fractions"),
         ("0 0,5 0,5 0,2 0,2", "decimal points"),
         ("0 0.5 nan 0.2 0.2", "line 1"),
-        ("10 10 30 12 28 30 8 28 plane 0", "rotated boxes, in DOTA's format"),
+        ("10 10 30 12 28 30 8 28 plane 0", "val.0.txt.*DOTA"),
     ],
 )
 def test_faults_in_a_yolo_line_are_named(text, message):
@@ -178,10 +178,7 @@ def test_rotated_formats_are_refused_by_name():
 
 def test_a_class_may_occur_in_validation_alone_where_there_is_no_list():
     found = described(exported("voc", dict(train=SMALL["train"][2:], val=SMALL["val"])))
-    assert (
-        found.classes == ("no", "cat", "sea lion")
-        and "2 classes have no object to train on" in found.remarks.notes[-1]
-    )
+    assert found.classes == ("no", "cat", "sea lion") and mentions(found.remarks.notes[-1], 2, "cat")
 
 
 def test_labelmes_shapes():
@@ -208,7 +205,7 @@ def test_labelmes_shapes():
         ("sea lion", 60, 7, 4, 4),
     ]
     found = described(root)
-    assert found.classes == tuple(NAMES) and "Dropped 1 lines and points" in found.remarks.notes[0]
+    assert found.classes == tuple(NAMES) and mentions(found.remarks.notes[0], 1, "line")
     assert (read_image(found.summaries[1].files[0]) == pixels).all()
 
 
@@ -227,7 +224,7 @@ def test_further_forms_of_coco():
 
 def test_no_format_or_two_is_said(capsys):
     photo("loose/images/1.jpg", (9, 9), 0), photo("loose/other/1.jpg", (9, 9), 0)
-    assert main(["inspect", "loose"]) == 1 and "fits none of the label formats" in capsys.readouterr().err
+    assert main(["inspect", "loose"]) == 1 and mentions(capsys.readouterr().err, "loose", "COCO", "YOLO")
     exported("darknet"), exported("coco")
     assert main(["inspect", "set"]) == 1 and mentions(capsys.readouterr().err, "COCO", "YOLO", "--format")
 

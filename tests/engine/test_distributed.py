@@ -12,6 +12,7 @@ from children import free_port, two_ranks
 from support import ROOT, metrics_in, toy_arguments, weights_in
 
 from mmmeta.cli import main
+from mmmeta.utils.errors import LOST_PEER
 
 pytestmark = pytest.mark.skipif(torch.cuda.device_count() == 1, reason="two processes need two GPUs, or none")
 
@@ -106,7 +107,7 @@ def test_under_slurm_a_dead_rank_ends_the_job(coco):
             time.sleep(0.1)
         ranks[1].kill()
         assert ranks[0].wait() == 1
-    assert "another process of this job has ended" in ranks[0].output
+    assert LOST_PEER in ranks[0].output
 
 
 # Its process lingers after the error, as one does whose NCCL is stuck, so no connection closes.
@@ -131,5 +132,5 @@ time.sleep(600)
 def test_an_error_on_one_process_ends_the_others(coco):
     with two_ranks(FAILING, *toy_arguments("retinanet_poolformer_s12", coco, "--iters", 9)) as ranks:
         assert ranks[0].wait() == 1
-    assert "another process of this job has ended" in ranks[0].output
+    assert LOST_PEER in ranks[0].output
     assert "a bad image" in ranks[1].output

@@ -83,7 +83,7 @@ def test_evaluation_shrinks_its_batches_and_keeps_its_scores(tiles, trained, cap
     assert main(["test", run, "--work-dir", "whole", *tiles]) == 0
     with room_for(1) as fitted:
         assert main(["test", run, "--work-dir", "parts", *tiles]) == 0
-    assert "images at once, so it now takes 1" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, "GPU", "room", 1)
     assert metrics_in("parts") == metrics_in("whole") and set(fitted) == {1}
 
 

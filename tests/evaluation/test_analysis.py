@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mmengine.structures import BaseDataElement, PixelData
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from support import mentions
 
 from mmmeta.evaluation.analysis import examples, objects, pixels
 from mmmeta.evaluation.analysis.classes import ClassAnalysis
@@ -226,13 +227,13 @@ def test_the_weakest_class_goes_by_iou():
     analysis = PixelAnalysis(("a", "b", "c"))
     seen_pixels(analysis, "one", [0] * 100 + [1] + [2] * 99, [0] * 74 + [1] * 27 + [2] * 99)
     lines = remarks(analysis.findings([]), analysis.classes, {}, [], 100, Setting())
-    assert any(line.text.startswith("The weakest class is “b”, whose IoU is 3.7") for line in lines)
+    assert any(mentions(line.text, "weakest", "b", 3.7) for line in lines)
 
 
 def test_a_class_that_lies_in_one_image_is_said_to():
     crowded = [(1, box(place)) for place in range(9)], [(0, box(15), 0.01)]
     lines = remarks(analysed(crowded, well_found(2)), CLASSES, {}, [], 1, RUN)
-    assert any("9 of its 10 objects are in one image" in line.text for line in lines)
+    assert any(mentions(line.text, 9, 10, "one image") for line in lines)
 
 
 def test_only_the_label_maps_that_may_be_shown_are_kept(monkeypatch):

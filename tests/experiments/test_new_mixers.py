@@ -89,8 +89,8 @@ def test_a_mixer_beside_the_config_may_use_view_and_its_run_opens_from_anywhere(
     ("mixer", "message"),
     [
         ("Raising", r"my_mixers.py, line 19, in forward: RuntimeError"),
-        ("Shrinking", "Shrinking must return a tensor of its input's shape"),
-        ("Needy", "cannot build the mixer Needy: missing a required argument: 'dim'"),
+        ("Shrinking", "Shrinking.*shape"),
+        ("Needy", "Needy.*'dim'"),
     ],
 )
 def test_a_mixers_fault_is_not_called_ours(train_with, mixer, message, capsys):

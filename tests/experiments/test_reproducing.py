@@ -103,15 +103,15 @@ def scored_as(trained, monkeypatch):
         (0.3, (6, 3, 3), 0, "matches", ""),
         (0.4, (6, 3, 3), 1, "DIFFERS", ""),
         (-0.4, (6, 3, 3), 1, "DIFFERS", ""),
-        (9, (6, 5000, 3), 0, "none", "3 images were scored, and COCO's validation set has 5,000"),
-        (0, (6, 3, 36781), 0, "none", "has 3 objects"),
+        (9, (6, 5000, 3), 0, "none", "3 ... COCO ... 5,000"),
+        (0, (6, 3, 36781), 0, "none", "3 ... 36,781"),
     ],
 )
 def test_the_verdict(scored_as, difference, whole_set, status, verdict, reason, capsys):
     assert scored_as(difference, whole_set) == status
     printed = capsys.readouterr().out
     (row,) = re.findall(r"^\| retinanet_poolformer_s12 .*", printed, re.M)
-    assert row.split("|")[7].strip() == verdict and reason in printed
+    assert row.split("|")[7].strip() == verdict and mentions(printed, reason)
 
 
 def test_where_there_are_kernels_the_plain_path_is_scored_too(scored_as, monkeypatch, capsys):

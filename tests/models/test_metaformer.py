@@ -54,7 +54,7 @@ def test_attention_takes_any_size(name):
 @pytest.mark.parametrize("mixer", ["spatial_fc", "random"])
 def test_a_mixer_tied_to_one_size_says_so(mixer):
     model = mmmeta.MetaFormer(dict(TOY, mixers=["pooling"] * 3 + [mixer]))
-    with pytest.raises(mmmeta.UserError, match="tied to images of 224 x 224"):
+    with pytest.raises(mmmeta.UserError, match="224 x 224"):
         model(torch.randn(1, 3, 64, 64))
 
 

@@ -81,7 +81,7 @@ def test_deep_images_of_four_bands_train_test_and_predict_alike(head, capsys):
         )
         path.unlink()
     assert toy_train(f"{head}_poolformer_s12", root, options=["model.backbone.in_channels=4"]) == 0
-    assert "100 is black and 1120 is white" in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, 100, 1120, "--range")
     assert main(["test", "run", "--work-dir", "again"]) == 0 and metrics_in("again") == metrics_in("run")
     model, seen = mmmeta.load("run"), []
     model.model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))

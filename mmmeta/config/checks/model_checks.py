@@ -9,6 +9,7 @@ from mmmeta.config.files import origin
 from mmmeta.config.files.reading import has_our_backbone
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.nodes import keyed, loaders, type_of, value_at, walk
+from mmmeta.utils.wording import amount
 
 
 def require_whole_model(cfg: Config) -> None:
@@ -42,7 +43,9 @@ def require_class_weights(cfg: Config, classes: int) -> None:
                 is_stale and is_inherited
             )
             if len(weights) != wanted and not is_replaced:
-                raise UserError(f"{key} has {len(weights)} class weights, and needs {wanted}: {meaning}.")
+                raise UserError(
+                    f"{key} has {amount(len(weights), 'class weight')}, and needs {wanted}: {meaning}."
+                )
 
 
 def _weights_wanted(head: ConfigDict, loss: ConfigDict, classes: int) -> tuple[int, str]:

@@ -18,6 +18,7 @@ from mmmeta.tasks import Task, task_of
 from mmmeta.tasks.resizing import longer_side
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.nodes import datasets, every_dataset, loaders, type_of, value_at, walk
+from mmmeta.utils.wording import amount
 
 _MANY_IMAGES = 50_000  # building their data set to count them takes long, and would decide nothing
 
@@ -86,9 +87,8 @@ def filter_note(cfg: Config, info: DatasetInfo) -> list[str]:
             f"the config's filter_cfg drops every training image: each has a side under {least} pixels. Use "
             "--recipe quick, or --cfg-options train_dataloader.dataset.filter_cfg=None."
         )
-    return (
-        [f"The config's filter_cfg drops {small:,} images with a side under {least} pixels."] if small else []
-    )
+    line = f"The config's filter_cfg drops {amount(small, 'image')} with a side under {least} pixels."
+    return [line] if small else []
 
 
 def count_training_images(cfg: Config, info: DatasetInfo) -> int:

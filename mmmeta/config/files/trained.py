@@ -22,11 +22,11 @@ class Trained:
     info: DatasetInfo = field(default_factory=DatasetInfo)
     seen: SeenImages = field(default_factory=SeenImages)
     datasets: tuple[ConfigDict, ...] = ()  # the configs of its training sets
-    is_mirrored: bool | None = None  # whether training flipped images from left to right
     max_detections: int | None = None
     scale: float = 1.0  # by which the usual training image was enlarged
     tile: int | None = None
     score_threshold: float | None = None  # in a model file; a run has it in its history
+    is_a_model_file: bool = False
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> "Trained":
@@ -42,6 +42,7 @@ class Trained:
             left_out=tuple(saved.get("left_out", ())),
             has_stacked_labels=bool(saved.get("has_stacked_labels")),
             decoding=decoding_in(saved if classes else {"as_shown": True}),
+            flips=_saved_flips(meta, loader),
             root=Path(os.path.abspath(first["data_root"])) if first.get("data_root") else None,
             codes=tuple(saved.get("codes", ())),
             as_stored=bool(first.get("as_stored")),
@@ -51,16 +52,15 @@ class Trained:
         sample_digests = _unpacked(saved.get("trained_images", ""))
         is_lost = "settings_in_file" in meta and not sample_digests
         seen = SeenImages(digests, sample_digests, frozenset(saved.get("trained_on", ())), is_lost)
-        is_mirrored = saved.get("is_mirrored", False if "settings_in_file" in meta else None)
         return cls(
             info,
             seen,
             training_sets,
-            mirrors(loader) if loader else is_mirrored,
             saved.get("max_detections"),
             saved.get("scale", 1.0),
             saved.get("tile"),
             saved.get("score_threshold"),
+            "settings_in_file" in meta,
         )
 
     def for_a_checkpoint(self) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class Trained:
         """Return what a model file says of its data. It is made to be shared, so none of it is of images."""
         facts = {
             **metainfo_of(self.info),
-            "is_mirrored": self.is_mirrored,
+            "flips": self.info.flips,
             "max_detections": self.max_detections,
             "scale": self.scale,
             "score_threshold": self.score_threshold,
@@ -101,10 +101,21 @@ def metainfo_of(info: DatasetInfo) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if value}
 
 
-def mirrors(loader: Any) -> bool:
-    """Say whether a loader's pipeline flips images from left to right."""
-    flips = [step for step in walk(loader) if type_of(step) == "RandomFlip" and step.get("prob")]
-    return any("horizontal" in step.get("direction", "horizontal") for step in flips)
+def flips_in(loader: Any) -> tuple[str, ...]:
+    """Return the directions in which a loader's pipeline flips images."""
+    steps = [step for step in walk(loader) if type_of(step) == "RandomFlip" and step.get("prob")]
+    return tuple(
+        direction
+        for direction in ("horizontal", "vertical")
+        if any(direction in step.get("direction", "horizontal") for step in steps)
+    )
+
+
+def _saved_flips(meta: Mapping[str, Any], loader: ConfigDict) -> tuple[str, ...] | None:
+    if loader:
+        return flips_in(loader)
+    flips = (meta.get("dataset_meta") or {}).get("flips")
+    return None if flips is None else tuple(flips)
 
 
 def _unpacked(text: str) -> frozenset[str]:

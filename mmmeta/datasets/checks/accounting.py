@@ -11,6 +11,7 @@ from mmmeta.datasets.images.image_files import READ_SUFFIXES, walk_files
 from mmmeta.datasets.info import OBJECTS, DatasetInfo, Split
 from mmmeta.datasets.split_names import split_named, words_in
 from mmmeta.utils.errors import UserError, first_few
+from mmmeta.utils.wording import amount
 
 _LARGE_PART = 1 / 3
 # Folders with these words hold what no split is meant to have.
@@ -35,7 +36,7 @@ def account_for_images(info: DatasetInfo, splits: Sequence[Split], labels: str, 
     if untold:
         where = _by_folder(untold, info.root)
         info.remarks.notes.append(
-            f"Left out {len(untold):,} images that have no labels or are in no split: {where}."
+            f"Left out {amount(len(untold), 'image')} with no labels or in no split: {where}."
         )
     lost = [path for path in unused if not _is_set_aside(path, info.root)]
     images = sum(len(summary.files) for summary in info.summaries)

@@ -39,20 +39,21 @@ def _check_leaks(
     is_meant = len(copies) == len(files) == len(training_files)
     are_most = 2 * len(copies) > len(files)
     if name == "val" and are_most and not is_meant and not summary.split.part:
-        what = f"{of_all} are also training images, which flatters the score"
+        what = f"{of_all} [is also a training image|are also training images], which flatters the score"
         info.remarks.faults += [
             f"{line} Remove them from one split." for line in counted(what, _names(copies))
         ]
         return
     copies |= {path for path in files if path in seen}
     info.remarks.caveats += counted(
-        f"{of_all} are also training images, which flatters the score", _names(copies)
+        f"{of_all} [is also a training image|are also training images], which flatters the score",
+        _names(copies),
     )
     others = [path for path in files if path not in copies]
     if others and training_files and len(others) + len(training_files) <= most_compared:
         what = (
-            f"{of_all} are near-copies of training images, such as neighbouring frames, which flatters "
-            "the score"
+            f"{of_all} [is a near-copy|are near-copies] of training images, such as neighbouring frames, "
+            "which flatters the score"
         )
         info.remarks.caveats += counted(what, _names(near_copies(others, training_files)))
 
@@ -62,9 +63,7 @@ def _check_classes(info: DatasetInfo, summary: Summary) -> None:
     training = [item.counts for item in info.summaries if item.split.name == "train"]
     expected = sum(training, Counter()) if training else info.classes
     absent = [name for name in info.classes if name in expected and not summary.counts[name]]
-    what = (
-        f"The score says nothing of {{}} classes, which have no example among the {summary.split.name} images"
-    )
+    what = f"The score says nothing of {{}} class[|es] with no example among the {summary.split.name} images"
     info.remarks.caveats += counted(what, absent)
 
 

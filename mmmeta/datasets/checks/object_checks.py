@@ -8,6 +8,7 @@ from pycocotools import mask as rle
 from mmmeta.datasets.formats.records import Coco, Record
 from mmmeta.datasets.info import Remarks, Split, counted
 from mmmeta.utils.errors import UserError, first_few
+from mmmeta.utils.wording import amount
 
 SAME_OBJECT_IOU = 0.7  # above it, two detections are taken for one object
 
@@ -35,9 +36,9 @@ def check_objects(split: Split, coco: Coco, needs_masks: bool, remarks: Remarks)
             [f"object {item['id']} in {images[item['image_id']]['base_name']}" for item in bare]
         )
         raise UserError(
-            f"{file} has no masks for {len(bare)} of its {len(annotations)} objects, and this model "
-            f"needs them: {which}. A polygon needs three points. For boxes alone, use --task detection with "
-            "no CONFIG, or retinanet_poolformer_s12."
+            f"{file} has no masks for {len(bare)} of its {amount(len(annotations), 'object')}, and this "
+            f"model needs them: {which}. A polygon needs three points. For boxes alone, use --task detection "
+            "with no CONFIG, or retinanet_poolformer_s12."
         )
     if not objects and (annotations or split.name == "train"):
         if annotations:
@@ -55,34 +56,40 @@ def check_objects(split: Split, coco: Coco, needs_masks: bool, remarks: Remarks)
         )
     if split.name == "train":
         report(
-            "training ignores {} crowd regions and difficult objects",
+            "training ignores {} [crowd region or difficult object|crowd regions and difficult objects]",
             (a for a in annotations if a["iscrowd"]),
         )
         report(
-            "training ignores {} boxes thinner than a pixel", (a for a in objects if min(a["bbox"][2:]) < 1)
+            "training ignores {} box[|es] thinner than a pixel",
+            (a for a in objects if min(a["bbox"][2:]) < 1),
         )
         report(
-            'training skips {} objects marked "ignore"',
+            'training skips {} object[|s] marked "ignore"',
             (a for a in objects if a.get("ignore")),
             1,
             " Remove that key.",
         )
     report(
-        "{} polygons are given as fractions, not in pixels",
+        "{} [polygon is|polygons are] given as fractions, not in pixels",
         filter(_has_fractions, objects),
         _MANY if needs_masks else 2,
     )
     beyond = [item for item in objects if _passes_the_edge(item["bbox"], images[item["image_id"]])]
     if beyond and all(_could_be_corners(item["bbox"], images[item["image_id"]]) for item in objects):
         report(
-            "{} boxes pass their image's edge",
+            "{} [box passes its|boxes pass their] image's edge",
             beyond,
             _MANY,
             " All would fit as corners x1, y1, x2, y2, but COCO's are x, y, width, height.",
         )
     else:
-        report("{} boxes pass their image's edge", beyond)
-    report("{} objects are exact duplicates of another", _doubles(objects), _MANY, " Remove them.")
+        report("{} [box passes its|boxes pass their] image's edge", beyond)
+    report(
+        "{} [object is an exact duplicate|objects are exact duplicates] of another",
+        _doubles(objects),
+        _MANY,
+        " Remove them.",
+    )
 
 
 def _has_fractions(item: Record) -> bool:

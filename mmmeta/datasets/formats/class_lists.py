@@ -1,5 +1,6 @@
 """Class names, from a file or from --classes."""
 
+import csv
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,13 +8,14 @@ from pathlib import Path
 from mmmeta.datasets.formats.layouts import read_text
 from mmmeta.datasets.info import Code, clean_name
 from mmmeta.utils.errors import UserError
+from mmmeta.utils.wording import amount
 
 # CVAT and Roboflow write tables. The plain lists are ours and labelme's.
 _TABLES = ("labelmap.txt", "_classes.csv")
 _FILES = ("classes.txt", "class_names.txt", *_TABLES)
 _COLOUR = r"(?P<code>\d{1,3}[, ] ?\d{1,3}[, ] ?\d{1,3})"
 _BETWEEN = r"(?:\s*[:,;\t]\s*|\s+)"
-_NUMBERED_ROW = r'"?\d+(\.0)?"?\s*[,;\t]'
+_NUMBERED_ROW = r'"?\d[\d.eE+]*"?\s*[,;\t]'
 # Forms that state what stands for each class. One counts only if every line has it.
 _FORMS = (
     rf"(?P<name>.+?){_BETWEEN}{_COLOUR}(:.*)?",
@@ -78,7 +80,7 @@ def class_list_for(folders: Iterable[Path], names: Sequence[str]) -> ClassList |
             )
     if not 2 <= len(classes) <= 255:
         raise UserError(
-            f"{source} lists {len(classes)} classes; label maps need 2 to 255, the background included."
+            f"{source} lists {amount(len(classes), 'class')}; label maps need 2 to 255, with the background."
         )
     return classes
 
@@ -107,7 +109,10 @@ def _in_order(classes: ClassList) -> list[str]:
 
 
 def read_lines(path: Path) -> list[str]:
-    lines = [line for line in map(str.strip, read_text(path).splitlines()) if line]
+    lines = read_text(path).splitlines()
+    if path.suffix == ".csv":  # a spreadsheet adds quotes and empty cells
+        lines = [",".join(filter(str.strip, row)) for row in csv.reader(lines)]
+    lines = [line for line in map(str.strip, lines) if line]
     lines = [line for line in lines if not line.startswith("# ") and line != "__ignore__"]
     words = re.split(r"[\s,;:_]+", lines[0].lower().replace('"', "")) if lines else []
     if not words or not set(words) <= _HEADING_WORDS:

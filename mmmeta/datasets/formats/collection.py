@@ -155,7 +155,7 @@ class Photos:
         """Note the images with no file, which these tools do not write until somebody has looked."""
         for path in self.unused:
             if (split_on_the_way(path, self.root) or "") == subset:
-                collection.note("Left out {} images that have no label file", path)
+                collection.note("Left out {} image[|s] with no label file", path)
                 collection.left_out.append(path)
         collection.notes += unread_note(self.root)
 

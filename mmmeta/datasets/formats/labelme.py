@@ -97,7 +97,7 @@ def _objects(shapes: list[Shape], collection: Collection, file: str) -> list[lis
                 f"{file} holds rotated boxes, which mmmeta cannot train on. Export plain boxes or polygons."
             )
         if form in _NO_AREA or (form == "polygon" and len(shape["points"]) < 3):
-            collection.note("Dropped {} lines and points, which have no area, in", file)
+            collection.note("Dropped {} [line or point|lines and points] with no area, in", file)
         elif not isinstance(shape["label"], str | int) or not str(shape["label"]).strip():
             raise ValueError(f"shape {index} has no label")
         elif shape["label"] != "__ignore__":

@@ -79,12 +79,12 @@ def tidy(annotation: Record, image: Record, changes: dict[str, list[str]]) -> bo
     angle = isinstance(attributes, dict) and attributes.get("rotation")
     if angle:
         _turn(annotation, angle)
-        changes.setdefault("Read {} rotated rectangles as the boxes around them, in", []).append(
-            image["base_name"]
-        )
+        changes.setdefault(
+            "Read {} rotated [rectangle as the box around it|rectangles as the boxes around them], in", []
+        ).append(image["base_name"])
     reason = _clean(annotation, image)
     if reason:
-        changes.setdefault(f"Dropped {{}} annotations that {reason}, in", []).append(image["base_name"])
+        changes.setdefault(f"Dropped {{}} annotation[|s] that {reason}, in", []).append(image["base_name"])
     return not reason
 
 
@@ -206,7 +206,7 @@ def _clean(annotation: Record, image: Record) -> str | None:
     """Tidy the annotation, and return the reason for dropping it if there is one."""
     mask = annotation["segmentation"] = _mask(annotation.get("segmentation"), image)
     if not annotation.get("bbox") and not mask:
-        return "have neither a box nor a mask"
+        return "[has|have] neither a box nor a mask"
     box = annotation.get("bbox") or measure(mask)[0]
     try:
         x, y, w, h = map(float, box if isinstance(box, list) else ())
@@ -218,9 +218,9 @@ def _clean(annotation: Record, image: Record) -> str | None:
     if (w == 0 or h == 0) and mask:
         x, y, w, h = measure(mask)[0]
     if w == 0 or h == 0:
-        return "have a box of no size"
+        return "[has|have] a box of no size"
     if x >= image["width"] or y >= image["height"] or x + w <= 0 or y + h <= 0:
-        return "lie outside their image"
+        return "[lies outside its|lie outside their] image"
     annotation["bbox"] = [x, y, w, h]
     annotation["iscrowd"] = int(annotation.get("iscrowd") in (1, "1", "true", "True"))
     area = annotation.get("area")

@@ -54,7 +54,7 @@ def read(split: Split) -> Coco:
         image = collection.add_image(path)
         file = labels.of(path)
         if file is None:
-            collection.note("{} images have no label file, and so count as having no objects", path)
+            collection.note("{} [image has|images have] no label file, which means no objects", path)
             continue
         if file in used:
             raise UserError(f"{file} could belong to {path} or to another image of that stem; rename one.")
@@ -70,7 +70,7 @@ def read(split: Split) -> Coco:
         for listing in labels.listed:
             for file in listing.values():
                 if file not in used and _has_labels(file):
-                    collection.note("Left out {} label files that have no image", file)
+                    collection.note("Left out {} label file[|s] with no image", file)
     collection.notes += [note for folder in folders for note in unread_note(folder)]
     if not collection.listed:
         collection.notes.append("With no data.yaml or classes.txt, the numbers are the class names.")

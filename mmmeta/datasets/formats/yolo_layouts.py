@@ -159,14 +159,14 @@ def label_folders(images: str) -> list[str]:
     """Return the places where the labels of a folder of images may be, the likeliest first."""
     parts = images.split(os.sep)
     folders = []
-    for path, part in reversed(list(enumerate(parts))):
+    for index, part in reversed(list(enumerate(parts))):
         if part.lower() in IMAGE_FOLDERS:
             names = ["labels", "Labels", "labelTxt"]
         elif whole_split_name(part) and re.search("images|imgs", part):  # train_images beside train_labels
             names = [re.sub("images|imgs", "labels", part)]
         else:
             continue
-        folders = [os.sep.join([*parts[:path], name, *parts[path + 1 :]]) for name in names]
+        folders = [os.sep.join([*parts[:index], name, *parts[index + 1 :]]) for name in names]
         break
     return [*folders, images]
 

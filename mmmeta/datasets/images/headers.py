@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmmeta.datasets.images.image_files import Header, Size, header
 from mmmeta.utils.errors import UserError, first_few
+from mmmeta.utils.wording import amount
 
 
 @dataclass
@@ -44,13 +45,9 @@ class ImageHeaders:
             self.upright += labelled == turned
             self.stored += labelled == stored
 
-    @property
-    def as_stored(self) -> bool:
-        return self.stored > self.upright
-
     def notes(self, bands_used: int, as_stored: bool) -> list[str]:
         notes = [
-            f"{len(names):,} images have {bands} bands, of which the model takes {bands_used}: "
+            f"There are {bands} bands in {amount(len(names), 'image')}, and the model takes {bands_used}: "
             f"{first_few(names)}. "
             f"To train on all of them, add --cfg-options model.backbone.in_channels={bands}."
             for bands, names in self.bands.items()
@@ -58,8 +55,8 @@ class ImageHeaders:
         ]
         if self.paged:
             notes.append(
-                f"Only the first page or frame is read of {len(self.paged):,} TIFF files and "
-                f"animations: {first_few(self.paged)}."
+                f"Only the first page or frame is read of {amount(len(self.paged), 'file')}: "
+                f"{first_few(self.paged)}."
             )
         if self.unclear:
             choice = "ignoring the tag, as for the other photos" if as_stored else "obeying the tag"

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image
 from mmmeta.datasets.split_names import whole_split_name
 from mmmeta.utils.errors import UserError, first_few
 from mmmeta.utils.saving import RECORD, Folder
+from mmmeta.utils.wording import amount
 
 MAX_PIXELS = 150_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")  # also written
@@ -91,7 +92,7 @@ def find_images(folder: Path, with_ours: bool = False) -> list[Path]:
 def unread_note(folder: Path) -> list[str]:
     names = list(map(os.path.basename, walk_files(folder, UNREAD_SUFFIXES)))
     note = (
-        f"Left out {len(names):,} images of kinds that are not read: {first_few(names)}. Convert them to "
+        f"Left out {amount(len(names), 'image')} of a kind that is not read: {first_few(names)}. Convert to "
         "JPEG or PNG."
     )
     return [note] if names else []

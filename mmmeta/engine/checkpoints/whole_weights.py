@@ -18,6 +18,7 @@ from mmmeta.models.backbones.identify import names_that_fit
 from mmmeta.models.backbones.same_arch import require_same_arch
 from mmmeta.utils.errors import UserError, first_few
 from mmmeta.utils.log import note
+from mmmeta.utils.wording import amount
 from mmmeta.weights.files import tensors_in
 from mmmeta.weights.fresh_parts import afresh_in_words, with_fresh_parts
 from mmmeta.weights.keys import in_our_names, output_norm_of
@@ -71,7 +72,7 @@ def fit_checkpoint(
         note(f"Loaded {count} tensors from {source}; new, for this data's classes: {layers}{afresh}")
         known = [name for name in classes if name in map(clean_name, saved_classes)]
         if known:
-            note(f"{len(known)} classes keep their weights there: {first_few(known)}.")
+            note(f"The weights there stay for {amount(len(known), 'class')}: {first_few(known)}.")
     else:
         note(f"Loaded {'' if reinit else 'all '}{count} tensors from {source}{afresh}")
 
