@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 from mmmeta.ops import plain, self_test
 from mmmeta.ops.devices import on_cpu
 from mmmeta.ops.precision import widened, without_autocast
-from mmmeta.ops.rows import channels_last
+from mmmeta.ops.rows import as_map, channels_last
 
 _MOST_CLASSES = 4096  # the kernel holds all of a pixel's
 _CPU_TILE = 2**20  # elements
@@ -64,16 +64,13 @@ class _InTiles(torch.autograd.Function):
                 tall = torch.lerp(small[above[band]], small[below[band]], share[band]).requires_grad_()
                 with torch.enable_grad():
                     wide = F.interpolate(tall[None].permute(0, 3, 1, 2), (len(tall), full_width), **resize)  # type: ignore[arg-type]
-                    scores = wide.permute(0, 2, 3, 1).reshape(-1, classes)
-                    wanted = truth[band].flatten()
-                    part = F.cross_entropy(
-                        scores, wanted, class_weights, ignore_index=ignored, reduction="sum"
-                    )
-                (slope,) = torch.autograd.grad(part, tall)
+                scores = wide.detach().permute(0, 2, 3, 1).reshape(-1, classes)
+                part, right, slopes = _cross_entropy(scores, truth[band].flatten(), class_weights, ignored)
+                (slope,) = torch.autograd.grad(wide, tall, as_map(slopes[None], wide))
                 own_grad.index_add_(0, below[band], slope * share[band])
                 own_grad.index_add_(0, above[band], slope * (1 - share[band]))
                 loss += part
-                hits += ((scores.argmax(1) == wanted) & (wanted != ignored)).sum()
+                hits += right
         ctx.save_for_backward(grad)
         return loss, hits
 
@@ -81,6 +78,31 @@ class _InTiles(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         return (ctx.saved_tensors[0] * upstream).permute(0, 3, 1, 2), None, None, None, None
+
+
+def _cross_entropy(
+    scores: Tensor, labels: Tensor, class_weights: Tensor | None, ignored: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the summed loss of pixels x classes scores, the right pixels and the gradient, in few passes."""
+    is_counted = labels != ignored
+    wanted = (labels * is_counted)[:, None]
+    # The same errors as from torch's own loss, for a label outside the classes.
+    own_scores = -F.nll_loss(scores, labels, ignore_index=ignored, reduction="none")
+    weights = is_counted.to(scores.dtype)
+    if class_weights is not None:
+        weights *= class_weights[wanted[:, 0]]
+    best_scores = scores.amax(1)
+    probabilities = scores.softmax(1)
+    surest = probabilities.amax(1)
+    losses = best_scores - own_scores - surest.log()
+
+    is_right = is_counted & (own_scores == best_scores)
+    # Of equal scores the first wins. argmax is slow on a CPU, and only an unsure pixel can have a tie.
+    unsure = is_right & (surest <= 0.5) if on_cpu(scores) else slice(None)
+    is_right[unsure] &= scores[unsure].argmax(1) == labels[unsure]
+
+    slopes = probabilities.mul_(weights[:, None]).scatter_add_(1, wanted, -weights[:, None])
+    return (losses * weights).sum(), is_right.sum(), slopes
 
 
 def _check(device: torch.device, dtype: torch.dtype, classes: int, weighted: bool) -> None:

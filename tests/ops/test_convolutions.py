@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import always_winograd
 
-from mmmeta.ops import product, winograd
+import mmmeta
+from mmmeta.ops import product, strided_convolution, winograd
 from mmmeta.ops.sparse_convolution import Layer, convolve_at, neighbourhoods_at
 
 shapes = st.lists(st.tuples(st.integers(1, 19), st.integers(1, 19)), min_size=1, max_size=3)
@@ -108,3 +109,36 @@ def test_neighbourhoods_are_unfolds(sides):
     cells = torch.stack([torch.randperm(rows.shape[1]) for _ in range(2)])
     wanted = rows.gather(1, cells[..., None].expand(-1, -1, 27))
     assert_same_with_gradients([neighbourhoods_at(maps, cells)], [wanted], maps, [])
+
+
+@settings(max_examples=40)
+@given(
+    st.tuples(st.integers(3, 19), st.integers(3, 19)),
+    st.sampled_from([(3, 2, 1), (2, 2, 0), (7, 4, 2), (3, 1, 1)]),
+    st.sampled_from(LAYOUTS),
+    st.sampled_from([1, 2**21]),
+    st.sampled_from(["nothing", "weight", "maps"]),
+)
+def test_a_strided_convolution_equals_torch(side, geometry, layout, band, frozen):
+    kernel, stride, padding = geometry
+    maps = new_maps(2, 5, [side], layout)
+    layer = Layer(
+        torch.randn(7, 5, kernel, kernel, requires_grad=True), torch.randn(7).requires_grad_(), False
+    )
+    for tensor in dict(nothing=[], weight=[layer.weight], maps=maps)[frozen]:
+        tensor.requires_grad_(False)
+    arguments = (maps[0], *layer[:2], (stride, stride), (padding, padding))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strided_convolution, "_MOST_ELEMENTS", band)
+        assert_same_with_gradients(
+            [strided_convolution.convolve(*arguments)], [F.conv2d(*arguments)], maps, [layer]
+        )
+
+
+def test_a_backbone_takes_the_strided_convolution_unless_a_hook_watches(monkeypatch):
+    monkeypatch.setattr(product, "HAS_AVX512", False)
+    layer = mmmeta.PoolFormer(depths=(1, 1, 1, 1)).stages[2].downsample
+    x = torch.randn(1, 128, 64, 64)
+    assert "_Convolve" in layer(x).grad_fn.name()
+    layer.conv.register_forward_hook(lambda *_: None)
+    assert "_Convolve" not in layer(x).grad_fn.name()

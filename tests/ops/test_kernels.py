@@ -153,9 +153,8 @@ def test_norm(kernels):
     check()
 
 
-@pytest.mark.parametrize("gamma", [2.0, 1.5, 0.0])
-def test_focal_loss(gamma, kernels):
-    @settings(max_examples=5)
+def check_focal_loss(device, gamma, examples):
+    @settings(max_examples=examples)
     @given(SHAPES, st.sampled_from([1, 7, 80]))
     def check(shape, classes):
         labels, logits = (
@@ -166,9 +165,20 @@ def test_focal_loss(gamma, kernels):
         twins = [
             lambda x, op=op: op(x, labels.to(x.device), 0.25, gamma) for op in (focal_loss, plain.focal_loss)
         ]
-        assert worst_error(*twins, [3 * logits], kernels.device) < 1e-5
+        assert worst_error(*twins, [3 * logits], device) < 1e-5
 
     check()
+
+
+@pytest.mark.parametrize("gamma", [2.0, 1.5, 0.0])
+def test_focal_loss(gamma, kernels):
+    check_focal_loss(kernels.device, gamma, 5)
+
+
+@pytest.mark.parametrize(("gamma", "tile"), [(2.0, 2**17), (1.5, 50), (0.0, 500)])
+def test_focal_loss_in_tiles(gamma, tile, monkeypatch):
+    monkeypatch.setattr("mmmeta.ops.focal._TILE_ELEMENTS", tile)
+    check_focal_loss("cpu", gamma, 20)
 
 
 SMALL = st.tuples(st.integers(1, 5), st.integers(1, 5))
@@ -202,6 +212,13 @@ def test_pixel_loss(kernels):
 def test_pixel_loss_in_tiles(tile, monkeypatch):
     monkeypatch.setattr("mmmeta.ops.pixel_loss._CPU_TILE", tile)
     check_pixel_loss("cpu", 30)
+
+
+def test_pixel_loss_with_ties_and_far_scores():
+    logits = torch.randint(3, (2, 4, 6, 5)) * 200.0
+    labels = torch.randint(4, (2, 6, 5))
+    found, wanted = (op(logits, labels, None, 255, False) for op in (pixel_loss, plain.pixel_loss))
+    assert torch.allclose(found[0], wanted[0]) and found[1] == wanted[1]
 
 
 @pytest.mark.skipif(not interpreter.ACTIVE, reason="on a GPU, a failed assertion ends the process")

@@ -35,5 +35,6 @@ class SingleRoIExtractor(FasterTwin, roi_heads.SingleRoIExtractor):
                 roi_align(widened(level), own, layer.output_size, layer.spatial_scale, layer.sampling_ratio)
                 for level, own, layer in zip(levels, rois[order].split(counts), self.roi_layers, strict=False)
             ]
-        rows = torch.cat([part.permute(0, 2, 3, 1) for part in pooled]).index_select(0, order.argsort())
+        by_level = torch.cat([part.permute(0, 2, 3, 1) for part in pooled])
+        rows = torch.empty_like(by_level).index_copy_(0, order, by_level)  # its gradient needs no sum
         return rows.permute(0, 3, 1, 2).to(levels[0].dtype).contiguous()  # the heads may call `view`

@@ -1,5 +1,7 @@
 """The patch embeddings and the stages. Their attribute names are the keys of every saved checkpoint."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,11 +9,12 @@ from torch.utils.checkpoint import checkpoint
 
 from mmmeta.models.backbones.arch import Arch, Embedding
 from mmmeta.models.backbones.fast_block import FastBlock, run_kernels
-from mmmeta.models.backbones.fusion import is_unmodified
+from mmmeta.models.backbones.fusion import Fusable, is_unmodified
 from mmmeta.models.backbones.norms import init_normal
+from mmmeta.ops import strided_convolution
 
 
-class PatchEmbedding(nn.Module):
+class PatchEmbedding(Fusable, nn.Module):
     """A strided convolution between optional norms. Given its input's `dilation`, it keeps the resolution."""
 
     def __init__(self, in_channels: int, channels: int, spec: Embedding, dilation: int | None = None) -> None:
@@ -31,7 +34,15 @@ class PatchEmbedding(nn.Module):
         x = self.pre_norm(x)
         if self.far_padding:
             x = F.pad(x, (0, self.far_padding, 0, self.far_padding))
-        return self.post_norm(self.conv(x))
+        return self.post_norm(self._convolve(x))
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        conv: Any = self.conv
+        is_plain = self.may_fuse(x) and is_unmodified(conv, nn.Conv2d) and conv.dilation == (1, 1)
+        is_plain = is_plain and conv.groups == 1 and conv.padding_mode == "zeros"
+        if is_plain and strided_convolution.is_faster(x, conv.weight, conv.stride):
+            return strided_convolution.convolve(x, conv.weight, conv.bias, conv.stride, conv.padding)
+        return conv(x)
 
 
 class Stage(nn.Module):
