@@ -47,7 +47,7 @@ $(LOWEST)/installed: setup.py lowest-versions.txt
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -m "not slow and not recent" tests/models tests/weights/test_loading.py tests/weights/test_files.py tests/compat tests/datasets tests/pipeline/test_train.py \
-		tests/engine/test_timed.py tests/auto/test_no_config.py tests/evaluation tests/report tests/cli/test_mistakes.py tests/inference tests/export tests/test_promises.py tests/test_timm.py
+		tests/engine/test_timed.py tests/auto/test_no_config.py tests/evaluation tests/report tests/cli/test_mistakes.py tests/inference tests/exporting tests/test_promises.py tests/test_timm.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

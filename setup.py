@@ -38,7 +38,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.10",
     packages=find_packages(include=["mmmeta", "mmmeta.*"]),
-    package_data={"mmmeta.report": ["*.html", "*.css", "*.js"]},
+    package_data={"mmmeta": ["py.typed", "*.pyi"], "mmmeta.report": ["*.html", "*.css", "*.js"]},
     install_requires=[
         "torch>=2.1",  # low, so that pip leaves alone the torch that a compiled mmcv was built for
         "mmengine>=0.10.7,<1",

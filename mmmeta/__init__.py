@@ -8,7 +8,7 @@ from mmmeta.utils.errors import UserError
 from mmmeta.version import __version__
 
 if TYPE_CHECKING:
-    from mmmeta.api import evaluate, train
+    from mmmeta.api import evaluate, export, inspect, predict, train
     from mmmeta.config.swap import swap_backbone
     from mmmeta.inference.predictor import Predictor, load
     from mmmeta.models import MetaFormer, PoolFormer, ShiftViT, create_backbone
@@ -26,7 +26,10 @@ __all__ = [
     "__version__",
     "create_backbone",
     "evaluate",
+    "export",
+    "inspect",
     "load",
+    "predict",
     "swap_backbone",
     "train",
 ]
@@ -40,6 +43,9 @@ _HOMES = {
     "swap_backbone": "config.swap",
     "train": "api",
     "evaluate": "api",
+    "inspect": "api",
+    "predict": "api",
+    "export": "api",
     "load": "inference.predictor",
     "Predictor": "inference.predictor",
     "Detections": "results",

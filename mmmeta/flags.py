@@ -1,4 +1,4 @@
-"""The flags of `train` and `test`. Each is declared once, for the command line and for the Python API."""
+"""The commands' flags. Each is declared once, for the command line and for the Python API."""
 
 import math
 import os
@@ -40,6 +40,15 @@ def value_range(values: Sequence[float]) -> tuple[float, float]:
     return values[0], values[1]
 
 
+def score_or_best(text: str) -> float | str:
+    return text if text == "best" else number(0, 1)(text)
+
+
+def distinct_paths(paths: Sequence[Path]) -> tuple[Path, ...]:
+    by_target = {path.expanduser().resolve(): path.expanduser() for path in paths}
+    return tuple(by_target.values())
+
+
 @dataclass(frozen=True)
 class Flag:
     help: str
@@ -47,9 +56,10 @@ class Flag:
     parse: Callable[[str], Any] = str  # of one value
     choices: tuple[str, ...] = ()
     combine: Callable[[list[Any]], Any] | None = None  # for a flag that takes several values
-    nargs: int | str = "+"  # how many it then takes
+    nargs: int | str = "+"  # how many it then takes; with 1, the flag is repeated
     commands: tuple[str, ...] = ("train", "test")
     is_length: bool = False  # only one of these may be given
+    is_required: bool = False
 
     @property
     def is_switch(self) -> bool:
@@ -79,7 +89,7 @@ def _flag(help: str, metavar: str | None = None, parse: Callable[[str], Any] = s
     default: Any = None
     if flag.is_switch:
         default = False
-    elif flag.combine is tuple:
+    elif flag.combine in (tuple, distinct_paths):
         default = ()
     return field(default=default, metadata={"flag": flag})
 
@@ -93,7 +103,14 @@ _WITH_A_MODEL = ("train", "test", "predict", "export")
 class Flags:
     """What a command was asked for. None, False and empty leave the config as it is."""
 
-    data: Path | None = _flag("the data set's folder, its data.yaml, or a COCO file", "PATH", Path)
+    data: Sequence[Path] = _flag(
+        "the data set's folder, its data.yaml, or a COCO file; repeat it to join several",
+        "PATH",
+        Path,
+        combine=distinct_paths,
+        nargs=1,
+        commands=("train", "test", "export", "benchmark"),
+    )
     format: str | None = _flag(
         "how to read --data, where it fits several formats: coco, yolo, voc, labelme, class_folders "
         "and so on",
@@ -244,25 +261,101 @@ class Flags:
         return bool(self.iters or self.epochs or self.minutes)
 
 
+@dataclass(frozen=True)
+class InspectOptions:
+    out: Path | None = _flag("the sheet of images (default: in work_dirs/inspect)", "FILE|DIR", Path)
+    json: Path | None = _flag("also write the classes, counts and notes there", "FILE", Path)
+    size: int | None = _flag(
+        "the longer side that you will train at (default: the quick recipe's)",
+        "N",
+        whole_number(32, LARGEST_SIZE),
+    )
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    out: Path = _flag("where the results go", "DIR", Path, is_required=True)
+    score_threshold: float | str | None = _flag(
+        "best: that with the best F1 in validation (default: best after the best recipe, else 0.3)",
+        "X|best",
+        score_or_best,
+    )
+    format: str | None = _flag(
+        "also make --out a data set, to correct in a labelling tool", choices=("coco", "yolo")
+    )
+    no_draw: bool = _flag("write no drawn pictures or videos")
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    out: Path = _flag("the file to write", "FILE.safetensors|FILE.onnx", Path, is_required=True)
+    backbone_only: bool = _flag("ONNX: the features alone; a backbone's name as RUN implies it")
+    dynamic_batch: bool = _flag("ONNX: take any number of images at once")
+    half: bool = _flag("ONNX: float16 layers, for GPUs")
+    int8: bool = _flag("ONNX: 8-bit convolutions, calibrated on the run's data")
+    symmetric: bool = _flag("with --int8: the form that TensorRT needs")
+    max_loss: float | None = _flag(
+        "the points of the validation score, out of 100, that those forms may cost (default: 2)",
+        "POINTS",
+        number(0, 100),
+    )
+
+
+# The flags that one command has to itself.
+_OPTIONS = {"inspect": InspectOptions, "predict": PredictOptions, "export": ExportOptions}
+
+
 def flags_of(command: str) -> dict[str, Flag]:
     """Return the flags that a command takes, other than --cfg-options."""
-    declared = {item.name: item.metadata["flag"] for item in fields(Flags) if item.metadata}
-    return {name: flag for name, flag in declared.items() if command in flag.commands}
+    return _own_flags(command) | _shared_flags(command)
+
+
+def takes_cfg_options(command: str) -> bool:
+    return "backbone" in flags_of(command) or command == "benchmark"
+
+
+def _declared(holder: Any) -> dict[str, Flag]:
+    return {item.name: item.metadata["flag"] for item in fields(holder) if item.metadata}
+
+
+def _own_flags(command: str) -> dict[str, Flag]:
+    return _declared(_OPTIONS[command]) if command in _OPTIONS else {}
+
+
+def _shared_flags(command: str) -> dict[str, Flag]:
+    return {name: flag for name, flag in _declared(Flags).items() if command in flag.commands}
+
+
+def _checked_values(flags: Mapping[str, Flag], given: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, flag in flags.items():
+        value = given.get(name)
+        if value is None and flag.is_required:
+            raise UserError(f"the argument {name!r} is missing: {flag.help}.")
+        if value is None or value is False:
+            continue
+        try:
+            values[name] = flag.checked(value)
+        except ArgumentTypeError as error:
+            raise UserError(f"{name}: {error}") from None
+    return values
+
+
+def checked_options(command: str, given: Mapping[str, Any]) -> Any:
+    """Return a command's own options from among a function's keyword arguments."""
+    return _OPTIONS[command](**_checked_values(_own_flags(command), given))
 
 
 def checked_flags(command: str, given: Mapping[str, Any]) -> Flags:
     """Check a function's keyword arguments as the command checks its flags. None and False mean unset."""
-    flags = flags_of(command)
-    values = {}
-    for name, value in given.items():
-        if name not in (*flags, "cfg_options"):
-            raise UserError(f"there is no argument {name!r}.{suggestion(name, [*flags, 'cfg_options'])}")
-        if value is None or value is False:
-            continue
-        try:
-            values[name] = value if name == "cfg_options" else flags[name].checked(value)
-        except ArgumentTypeError as error:
-            raise UserError(f"{name}: {error}") from None
+    flags = _shared_flags(command)
+    names = [*flags_of(command), *(["cfg_options"] if takes_cfg_options(command) else [])]
+    for name in given:
+        if name not in names:
+            raise UserError(f"there is no argument {name!r}.{suggestion(name, names)}")
+    values = _checked_values(flags, given)
+    if given.get("cfg_options") is not None:
+        values["cfg_options"] = given["cfg_options"]
     if not isinstance(values.get("cfg_options", {}), Mapping):
         raise UserError('cfg_options must be a dict, such as {"optim_wrapper.optimizer.lr": 1e-3}.')
     if "amp" in values and "no_amp" in values:

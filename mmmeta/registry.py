@@ -12,6 +12,7 @@ _HOOK_MODULES = [
     "mmmeta.engine.hooks.checkpoint_guard",
     "mmmeta.engine.hooks.safe_saving",
     "mmmeta.auto.control.frozen_start",
+    "mmmeta.auto.control.sample_scores",
     "mmmeta.engine.hooks.machine_hooks",
     "mmmeta.engine.hooks.tile_hook",
 ]

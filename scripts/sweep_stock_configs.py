@@ -21,7 +21,7 @@ from meaning import faults
 from support import write_ade, write_coco
 
 from mmmeta.cli import main
-from mmmeta.cli.failures import explain
+from mmmeta.failures import explain
 
 # Where a family has a choice, the plainest config for COCO or ADE20K.
 PREFERRED = ("coco", "ade20k", "r18", "r50", "fpn", "1x")

@@ -85,6 +85,12 @@ def finishing(in_full):
         yield
 
 
+@pytest.fixture
+def finished_in_full():
+    """For one of a test's several runs."""
+    return lambda: finishing(in_full=True)
+
+
 @pytest.fixture(autouse=True)
 def finished_in_full_if_marked(request):
     with finishing(in_full=bool(request.node.get_closest_marker("whole_output"))):

@@ -131,11 +131,14 @@ def weights_in(path):
 
 
 def quick_train_arguments(config, data, *flags, options=()):
-    """Later flags override these."""
-    defaults = ["--weights", "none", "--size", 64, "--seed", 0, "--work-dir", "run"]
-    length = [] if "--epochs" in flags else ["--iters", 2]
+    """The flags replace the defaults."""
+    given = {str(flag).partition("=")[0] for flag in flags}
+    usual = {"--data": data, "--weights": "none", "--size": 64, "--seed": 0, "--work-dir": "run"}
+    if "--epochs" not in given:
+        usual["--iters"] = 2
+    defaults = [item for flag, value in usual.items() if flag not in given for item in (flag, value)]
     overrides = [*SLIM[head_of(config)], *NO_WORKERS, *options]
-    return list(map(str, [config, "--data", data, *defaults, *length, *flags, "--cfg-options", *overrides]))
+    return list(map(str, [config, *defaults, *flags, "--cfg-options", *overrides]))
 
 
 def torchrun(*arguments):
@@ -163,7 +166,8 @@ def configured(name, images=117_266, resumed=None, **flags):
         if not flags.get("data"):
             for module in ("batch_choice", "flag_effects"):
                 patch.setattr(f"mmmeta.config.{module}.count_training_images", lambda *_: images)
-        begun = start.find_start(name and str(name), Flags(**flags))
+        data = [Path(flags["data"])] if flags.get("data") else ()
+        begun = start.find_start(name and str(name), Flags(**(flags | {"data": data})))
         begun = replace(begun, meta={"mmmeta": {"settings": resumed}})
         dataset = start.read_dataset(begun) if flags.get("data") else DatasetInfo()
         return recipe.with_flags(recipe.with_plan(begun, dataset), begun, dataset)
@@ -316,3 +320,12 @@ def always_winograd():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mmmeta.ops.winograd.is_faster", lambda maps, weight: bool(maps))
         yield patch
+
+
+def run_the_onnx_example(task):
+    """Run the manual's code on model.onnx and photo.jpg, with no torch and no mmmeta. Return its lines."""
+    page = (ROOT / "docs/export.md").read_text(encoding="utf-8")
+    start, of_detectors, of_segmentors, of_classifiers = re.findall(r"```python\n(.*?)```", page, re.S)
+    end = {"semantic_segmentation": of_segmentors, "classification": of_classifiers}.get(task, of_detectors)
+    alone = "import sys; sys.modules.update(torch=None, mmmeta=None, cv2=None)\n"
+    return run_python("-c", alone + start + end).stdout.splitlines()

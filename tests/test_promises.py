@@ -30,6 +30,9 @@ def interface():
     callables = (
         mmmeta.train,
         mmmeta.evaluate,
+        mmmeta.inspect,
+        mmmeta.predict,
+        mmmeta.export,
         mmmeta.load,
         mmmeta.swap_backbone,
         mmmeta.create_backbone,
@@ -38,7 +41,7 @@ def interface():
     results = (mmmeta.Detections, mmmeta.Segmentation, mmmeta.Classification)
     return {
         "python": mmmeta.__all__,
-        **{f"{item.__name__}()": [", ".join(inspect.signature(item).parameters)] for item in callables},
+        **{f"{item.__qualname__}()": [", ".join(inspect.signature(item).parameters)] for item in callables},
         **{item.__name__: [field.name for field in dataclasses.fields(item)] for item in results},
         **{
             name: [flag for a in parser._actions for flag in a.option_strings]

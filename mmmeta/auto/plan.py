@@ -8,7 +8,7 @@ from mmmeta.auto.budget import Budget
 from mmmeta.auto.effort import MODEL_SIZES, Effort, choose_effort, choose_small_backbone, pixels_that_fit
 from mmmeta.auto.input_size import Input, choose_input
 from mmmeta.auto.rules import Rules, StartingModel
-from mmmeta.auto.statistics import DataStatistics, Flips
+from mmmeta.auto.statistics import DataStatistics
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.variants import SMALL_ARCHS
 from mmmeta.utils.errors import UserError
@@ -215,7 +215,7 @@ def _augmentation(
         augment = tuple(sorted(set(flags.augment) - {"none"}))
         why = "as --augment asks"
     else:
-        augment, why = _safe_augmentation(data.flips, start)
+        augment, why = _safe_augmentation(data, start)
         # Each tile is cut from a large image, which would take a mosaic four times as long.
         if _takes_mosaics(data, rules, flags) and not model_input.tile:
             augment = tuple(sorted((*augment, "mosaic")))
@@ -230,12 +230,20 @@ def _own_flip(data: DataStatistics, reasons: list[str]) -> tuple[str, ...]:
     if data.flips.has_left_and_right:
         reasons.append("Augment   no flips, since mirroring makes one class look like another")
         return ()
+    if data.earlier_flips is not None and "horizontal" not in data.earlier_flips:
+        reasons.append("Augment   no flips, as in the earlier run")
+        return ()
     return ("flip",)
 
 
-def _safe_augmentation(flips: Flips, start: StartingModel) -> tuple[tuple[str, ...], str]:
+def _safe_augmentation(data: DataStatistics, start: StartingModel) -> tuple[tuple[str, ...], str]:
+    flips = data.flips
     if flips.has_left_and_right:
         return ("scale",), "and no flips, since mirroring makes one class look like another"
+    if data.earlier_flips is not None:
+        mirrors = ["flip"] if "horizontal" in data.earlier_flips else []
+        turns_over = ["vflip"] if "vertical" in data.earlier_flips and not flips.has_up_and_down else []
+        return (*mirrors, "scale", *turns_over), "with the earlier run's flips, as far as this data allows"
     if flips.has_up_and_down:
         return ("flip", "scale"), "and never upside down, since that makes one class look like another"
     if start.pretrained:

@@ -53,6 +53,7 @@ class DataStatistics:
     shape: tuple[float, float] = (1.0, 1.0)  # its width and height, as shares of its longer side
     objects: ObjectSizes | None = None
     flips: Flips = Flips()
+    earlier_flips: tuple[str, ...] | None = None  # those of the run that this one goes on from
 
 
 def measure(info: DatasetInfo, task: Task, checks_flips: bool) -> DataStatistics:
@@ -69,6 +70,7 @@ def measure(info: DatasetInfo, task: Task, checks_flips: bool) -> DataStatistics
         shape=(width_share, height_share),
         objects=_object_sizes(train.object_shares),
         flips=_measure_flips(info, task) if checks_flips else Flips(),
+        earlier_flips=info.flips,
     )
 
 

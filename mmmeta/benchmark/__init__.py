@@ -6,6 +6,7 @@ from typing import Any
 
 from mmmeta.benchmark import backbones, whole_models
 from mmmeta.benchmark.comparison import Settings
+from mmmeta.config.options import backbone_options
 from mmmeta.engine.machine.compiling import require_compiler
 from mmmeta.flags import Flags
 from mmmeta.models.backbones.variants import BACKBONES
@@ -26,9 +27,10 @@ def choose(model: str, flags: Flags, settings: Settings, counts: bool, scaling: 
             measure = backbones.counts
         elif scaling:
             measure = backbones.scaling
-        return measure(model, flags.size, flags.batch_size, settings)
+        backbone = BACKBONES[model] | backbone_options(model, flags.cfg_options)
+        return measure(model, backbone, flags.size, flags.batch_size, settings)
     if scaling:
         raise UserError(f"--scaling needs a backbone's name, not {model}. See `mmmeta list`.")
     cfg = whole_models.open_model(model, replace(flags, amp=False))
     measure = whole_models.counts if counts else whole_models.speed
-    return measure(cfg, flags.size, flags.batch_size, flags.data is not None, settings)
+    return measure(cfg, flags.size, flags.batch_size, bool(flags.data), settings)

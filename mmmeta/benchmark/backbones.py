@@ -1,6 +1,6 @@
 """A backbone beside its plain twin and timm's model of the same name, and on a CPU also exported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from mmmeta.models.backbones.variants import BACKBONES
 from mmmeta.utils.log import note
 
 Shape = tuple[int, int, int]  # batch, height, width
+Backbone = Mapping[str, Any]  # its config
 
 INFERENCE = (1, 800, 1344)
 TRAINING = (2, 512, 512)
@@ -27,9 +28,14 @@ _GPU_BATCHES = (1, 2, 16)
 _PIXEL_FACTORS = (1, 2, 5, 10)
 
 
-def speed(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Comparison]:
+def speed(
+    name: str, backbone: Backbone, size: int | None, batch_size: int | None, settings: Settings
+) -> Iterator[Comparison]:
     compiled = settings.compile or (settings.on_gpu and find_spec("triton") is not None)
-    models = {**_peers(name, compiled, settings.on_gpu and size != _ONE_CELL), **_ours(name, settings)}
+    models = {
+        **_peers(name, backbone, compiled, settings.on_gpu and size != _ONE_CELL),
+        **_ours(backbone, settings),
+    }
     if _RESNET in models:  # the first is the baseline, which must be the same model
         models[_RESNET] = models.pop(_RESNET)
     baseline = next(iter(models))
@@ -47,10 +53,12 @@ def speed(name: str, size: int | None, batch_size: int | None, settings: Setting
             note(f"Left out {_title(shape, training)}: a contestant does not fit this GPU's memory.")
 
 
-def counts(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Counted]:
+def counts(
+    name: str, backbone: Backbone, size: int | None, batch_size: int | None, settings: Settings
+) -> Iterator[Counted]:
     models = {
-        **_peers(name, compiled=False, resnet=size != _ONE_CELL),
-        **_ours(name, replace(settings, compile=False)),
+        **_peers(name, backbone, compiled=False, resnet=size != _ONE_CELL),
+        **_ours(backbone, replace(settings, compile=False)),
     }
     for batch, training in ((1, False), (2, True)):
         samples, *sides = shape = _with_flags((batch, *INFERENCE[1:]), size, batch_size)
@@ -69,17 +77,19 @@ def _title(shape: Shape, training: bool) -> str:
     return f"{'forward and backward' if training else 'inference'}, {shape[0]} x 3 x {shape[1]} x {shape[2]}"
 
 
-def scaling(name: str, size: int | None, batch_size: int | None, settings: Settings) -> Iterator[Comparison]:
+def scaling(
+    name: str, backbone: Backbone, size: int | None, batch_size: int | None, settings: Settings
+) -> Iterator[Comparison]:
     """Compare the same work on ever wider images."""
-    models = _ours(name, settings)
+    models = _ours(backbone, settings)
     side = size or 512
     for training in (False, True):
         for factor in _PIXEL_FACTORS:
             yield _compare(models, (batch_size or 1, side, side * factor), training, settings, {})
 
 
-def _ours(name: str, settings: Settings) -> dict[str, nn.Module]:
-    build = lambda fused: MODELS.build({**BACKBONES[name], "out_norm": False, "fused": fused})  # noqa: E731
+def _ours(backbone: Backbone, settings: Settings) -> dict[str, nn.Module]:
+    build = lambda fused: MODELS.build({**backbone, "out_norm": False, "fused": fused})  # noqa: E731
     models = {PLAIN: build(False), OURS: build(True)}
     if settings.on_gpu:  # as under a neck that takes it, and like the channels-last peers
         models[OURS].output_format = torch.channels_last
@@ -89,7 +99,7 @@ def _ours(name: str, settings: Settings) -> dict[str, nn.Module]:
     return models
 
 
-def _peers(name: str, compiled: bool, resnet: bool) -> dict[str, nn.Module]:
+def _peers(name: str, backbone: Backbone, compiled: bool, resnet: bool) -> dict[str, nn.Module]:
     if find_spec("timm") is None:
         note("timm is not installed, so its models are left out.")
         return {}
@@ -97,7 +107,7 @@ def _peers(name: str, compiled: bool, resnet: bool) -> dict[str, nn.Module]:
 
     build = partial(timm.create_model, name, features_only=True)
     models: dict[str, Any] = {}
-    if timm.is_model(name):
+    if timm.is_model(name) and backbone == BACKBONES[name]:  # with options, it is another model
         models = {"timm": build(), "timm, channels-last": _ChannelsLast(build())}
     if models and compiled:
         models["timm, channels-last, compiled"] = torch.compile(_ChannelsLast(build()), dynamic=False)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from mmmeta.engine.onnx_model import session_options
-from mmmeta.export.folding import folded_blocks
-from mmmeta.export.heads import graph_for
-from mmmeta.export.writing import to_onnx
+from mmmeta.exporting.folding import folded_blocks
+from mmmeta.exporting.heads import graph_for
+from mmmeta.exporting.writing import to_onnx
 
 Run = Callable[[np.ndarray], Any]
 

@@ -29,6 +29,7 @@ from mmmeta.config.data.data_paths import set_data
 from mmmeta.config.data.data_reading import read_data
 from mmmeta.config.files.reading import drop_planning, find_config, has_our_backbone, read_config
 from mmmeta.config.files.trained import Trained
+from mmmeta.config.options import merge_options
 from mmmeta.engine.machine.compiling import compile_backbone
 from mmmeta.engine.machine.fast_types import with_fast_types
 from mmmeta.engine.machine.fitting import fit_to_machine
@@ -174,6 +175,7 @@ def open_model(name: str, flags: Flags) -> Config:
     flag_effects.set_size(cfg, flags)
     cfg.train_dataloader.batch_size = flags.batch_size or cfg.train_dataloader.batch_size
     flag_effects.set_hooks_and_limits(cfg, flags, "train")
+    merge_options(cfg, flags.cfg_options)
     flag_effects.make_runnable(cfg)
     drop_planning(cfg)
     return cfg

@@ -25,9 +25,9 @@ from mmmeta.cli import (
     test,
     train,
 )
-from mmmeta.cli.arguments import add_flags
-from mmmeta.cli.failures import explain, report_fault
+from mmmeta.cli.arguments import StoreOnce, add_flags
 from mmmeta.cli.process import tune_process
+from mmmeta.failures import explain, report_fault
 from mmmeta.utils.errors import Stopped, UserError
 from mmmeta.version import __version__
 
@@ -60,6 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
+        subparser.register("action", None, StoreOnce)
         command.add_arguments(subparser)
         add_flags(subparser, name)
         subparser.add_argument(

@@ -5,7 +5,7 @@ from argparse import SUPPRESS, Action, ArgumentError, ArgumentParser, ArgumentTy
 from dataclasses import fields
 from typing import Any
 
-from mmmeta.flags import Flag, Flags, flags_of
+from mmmeta.flags import Flag, Flags, flags_of, takes_cfg_options
 
 
 def add_flags(parser: ArgumentParser, command: str) -> None:
@@ -15,7 +15,7 @@ def add_flags(parser: ArgumentParser, command: str) -> None:
     for name, flag in flags.items():
         group = lengths if flag.is_length else parser
         group.add_argument("--" + name.replace("_", "-"), help=flag.help, **_options_for(flag))
-    if "backbone" in flags:
+    if takes_cfg_options(command):
         parser.set_defaults(cfg_option_texts=())  # as they were typed
         parser.add_argument(
             "--cfg-options",
@@ -37,13 +37,16 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def given_flags(args: Namespace) -> dict[str, Any]:
-    values = {item.name: getattr(args, item.name, None) for item in fields(Flags)}
+def given_flags(args: Namespace, command: str | None = None) -> dict[str, Any]:
+    """Return the declared flags that were given, by default those of the command that runs."""
+    values = {name: getattr(args, name, None) for name in (*flags_of(command or args.command), "cfg_options")}
     return {name: value for name, value in values.items() if value is not None and value is not False}
 
 
 def flags_from(args: Namespace) -> Flags:
-    return Flags(**given_flags(args))
+    """Return the flags of a command that declares some of them itself, with a help of its own."""
+    values = {item.name: getattr(args, item.name, None) for item in fields(Flags)}
+    return Flags(**{name: value for name, value in values.items() if value})
 
 
 def _options_for(flag: Flag) -> dict[str, Any]:
@@ -51,18 +54,30 @@ def _options_for(flag: Flag) -> dict[str, Any]:
         return {"action": "store_true"}
     options = {"type": flag.parse, "choices": flag.choices or None, "metavar": flag.metavar}
     if flag.combine is None:
-        return options
+        return {**options, "required": flag.is_required}
     if flag.nargs == 1:  # it is repeated to give several values
         return {**options, "action": "append"}
     return {**options, "nargs": flag.nargs, "action": _Combine, "const": flag.combine}
 
 
-class _Combine(Action):
+class StoreOnce(Action):
+    """Refuses a second, different value, of which argparse would keep the last in silence."""
+
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, values: Any, option_string: Any = None
+    ) -> None:
+        given = vars(namespace).setdefault("given_values", {})
+        if given.setdefault(self.dest, values) != values:
+            raise ArgumentError(self, "it is given twice, with different values. Keep one")
+        setattr(namespace, self.dest, values)
+
+
+class _Combine(StoreOnce):
     def __call__(
         self, parser: ArgumentParser, namespace: Namespace, values: Any, option_string: Any = None
     ) -> None:
         try:
-            setattr(namespace, self.dest, self.const(values))
+            super().__call__(parser, namespace, self.const(values))
         except ArgumentTypeError as error:
             raise ArgumentError(self, str(error)) from None
 

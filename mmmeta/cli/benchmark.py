@@ -40,7 +40,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a backbone's N x N input; for a config, as in train",
     )
     add("--batch-size", type=whole_number(1), metavar="N", help="images in a batch")
-    add("--data", type=Path, metavar="DIR", help="configs: load real data (default: generated batches)")
     add("--rounds", type=whole_number(2), default=9, metavar="N", help="timed turns (default: %(default)s)")
     add("--amp", action="store_true", help="mixed precision, as in train")
     add("--compile", action="store_true", help="also measure with torch.compile, which needs a compiler")

@@ -19,6 +19,7 @@ def run(args: Namespace) -> None:
     from safetensors.torch import save
 
     from mmmeta.config.checks.allowlist import without_loading
+    from mmmeta.config.initial_weights import with_checkpoint
     from mmmeta.models.backbones.identify import names_that_fit
     from mmmeta.utils.saving import NamedFile
     from mmmeta.weights.described import ORIGIN_KEY, to_text
@@ -30,8 +31,9 @@ def run(args: Namespace) -> None:
 
     if args.out.suffix != ".safetensors":
         raise UserError(f"--out {args.out} must end in .safetensors.")
-    out = NamedFile(args.out, [locate(args.source)], args.overwrite)
-    checkpoint = read_checkpoint(locate(args.source))
+    file = locate(with_checkpoint(args.source))
+    out = NamedFile(args.out, [file], args.overwrite)
+    checkpoint = read_checkpoint(file)
     state = weights_in(checkpoint, args.source)
     if STEM not in backbone_part(state):
         raise UserError(f"{args.source} holds no MetaFormer backbone in a form that mmmeta knows.")

@@ -13,8 +13,6 @@ from mmmeta.utils.errors import UserError
 if TYPE_CHECKING:
     from mmmeta.experiments.counting import Count
 
-_OF_THE_BACKBONE = "model.backbone."
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -41,29 +39,31 @@ def run(args: Namespace) -> None:
     new_console().print(table(("part", "M parameters", "GMACs"), rows))
     height, width = count.shape
     say(f"For one image of {height} x {width} pixels. Convolutions and matrix products count.")
+    if count.uncounted:
+        say(
+            f"These ops are not counted, beside norms, pooling and activations: {', '.join(count.uncounted)}."
+        )
     if count.frozen:
         say(f"{count.frozen / 1e6:.3f} M of the parameters are frozen.")
     if out:
         parts = {name: cost._asdict() for name, cost in count.parts.items()}
         facts = {**count.total._asdict(), "frozen": count.frozen, "input": count.shape, "parts": parts}
+        facts["uncounted"] = count.uncounted
         out.save(json.dumps(facts, indent=2) + "\n")
 
 
 def _count(name: str, flags: Flags) -> "Count":
     from mmmeta.config.files.reading import find_config, is_planned, read_config, require_framework
-    from mmmeta.config.options import merge_options
+    from mmmeta.config.options import backbone_options, merge_options
     from mmmeta.config.swap import set_backbone
     from mmmeta.engine.framework_output import capture_framework_output
     from mmmeta.experiments.counting import count_backbone, count_config
     from mmmeta.models.backbones.variants import ARCHS
 
     if name in ARCHS:
-        if flags.backbone or not all(key.startswith(_OF_THE_BACKBONE) for key in flags.cfg_options):
-            raise UserError(
-                f"{name} is a backbone. It takes only --cfg-options {_OF_THE_BACKBONE}NAME=VALUE."
-            )
-        options = {key.removeprefix(_OF_THE_BACKBONE): value for key, value in flags.cfg_options.items()}
-        return count_backbone(name, flags.size, **options)
+        if flags.backbone:
+            raise UserError(f"{name} is a backbone, so --backbone does not apply.")
+        return count_backbone(name, flags.size, **backbone_options(name, flags.cfg_options))
     path = find_config(name)
     cfg = read_config(path)
     require_framework(cfg, path)

@@ -53,7 +53,7 @@ def run(args: Namespace) -> None:
     from mmmeta.utils.saving import Folder
 
     runs = _planned_runs(args)
-    name = Path(args.configs[0] if args.configs else args.data).stem
+    name = Path((args.configs or args.data)[0]).stem
     out = Folder((args.work_dir or Path("work_dirs", f"{name}_sweep")).expanduser(), overwrite=args.overwrite)
     out.claim([sweeping.RECORD, sweeping.CSV, sweeping.LATEX])
     with work_dir.locked(out.path):
@@ -66,7 +66,7 @@ def run(args: Namespace) -> None:
         out.write(sweeping.LATEX, tables.as_latex(rows))
     header, *body = tables.text_rows(rows)
     new_console().print(table(header, body))
-    say("Scores are in percent: the mean ± the standard deviation over seeds.")
+    say("Scores are in percent: the mean ± the standard deviation over seeds. ms is the time for one image.")
     for caveat in sweeping.caveats_of(out.path, every_run):
         say(caveat)
     say(f"In {out.path}: {sweeping.CSV}, {sweeping.LATEX}")
@@ -113,11 +113,11 @@ def _planned_runs(args: Namespace) -> list["Run"]:
         raise UserError(f"that would be more than {MOST_RUNS:,} runs. Vary less at a time.")
 
     digests = {config: config_digest(config) for config in args.configs}
-    flags = given_flags(args)
+    flags = given_flags(args, "train")
     shared = {key: ascii(value) for key, value in flags.get("cfg_options", {}).items()}
     for name, value in flags.items():
         if name not in (*_SET_BY_THE_SWEEP, *_NO_EFFECT):
-            shared[_option(name)] = str(value.expanduser().resolve() if isinstance(value, Path) else value)
+            shared[_option(name)] = _as_recorded(value) if name == "data" else str(value)
     runs = []
     # Each setting gets its first seed before any gets a second, so a mistake shows early.
     for seed, *values in product(seeds, *varied.values()):
@@ -127,15 +127,19 @@ def _planned_runs(args: Namespace) -> list["Run"]:
     return runs
 
 
+def _as_recorded(paths: Sequence[Path]) -> str:
+    return " and ".join(str(path.expanduser().resolve()) for path in paths)
+
+
 def _require_variable(key: str, values: Sequence[str], varied: Mapping[str, object], args: Namespace) -> None:
     flags = flags_of("train")
     if key in (*_SET_BY_THE_SWEEP, "randomness.seed", "config"):
         raise UserError(f"--vary cannot take {key}. Give seeds with --seeds, and configs as CONFIG.")
-    if key in varied or key in (args.cfg_options or {}) or key in given_flags(args):
+    if key in varied or key in (args.cfg_options or {}) or key in given_flags(args, "train"):
         raise UserError(f"{key} is given twice. Keep one --vary for it.")
     if key in flags:
         for value in values:
-            checked_flags("train", {**given_flags(args), key: _flag_value(key, value)})
+            checked_flags("train", {**given_flags(args, "train"), key: _flag_value(key, value)})
     elif "." not in key:
         raise UserError(
             f"--vary {key} is neither a flag of `train` nor a key such as model.backbone.{key}."
@@ -160,7 +164,9 @@ def _option(name: str) -> str:
 
 def _command(run: "Run", args: Namespace, folder: Path) -> list[str]:
     """Return an ordinary `train` command, which continues from a checkpoint if there is one."""
-    flags = {name: value for name, value in given_flags(args).items() if name not in _SET_BY_THE_SWEEP}
+    flags = {
+        name: value for name, value in given_flags(args, "train").items() if name not in _SET_BY_THE_SWEEP
+    }
     options = list(args.cfg_option_texts)
     for key, text in run.setting.items():
         if key in flags_of("train"):

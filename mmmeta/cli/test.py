@@ -22,7 +22,7 @@ def run(args: Namespace) -> None:
         raise UserError(f"two checkpoints were given, {args.file} and {args.checkpoint}; keep one.")
     outcome = api.evaluate(args.run, args.file or args.checkpoint, **given_flags(args))
     if outcome.metrics:
-        show_outcome(outcome)
+        show_outcome(outcome, "test")
     elif is_main_process():
         say("Nothing was scored.")
     for name, path in (("predictions", args.out), ("pictures", args.show_dir)):

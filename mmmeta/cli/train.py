@@ -21,4 +21,4 @@ def run(args: Namespace) -> None:
     from mmmeta import api
     from mmmeta.cli.scores import show_outcome
 
-    show_outcome(api.train_since(began, args.config, given_flags(args)))
+    show_outcome(api.train_since(began, args.config, given_flags(args)), "train")

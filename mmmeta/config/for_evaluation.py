@@ -1,17 +1,20 @@
 """The steps that `test`, `predict` and `export` share, from a RUN to the config of its trained model."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from mmengine.config import Config
 
 from mmmeta.config import flag_effects, tiling
 from mmmeta.config.data.data_paths import set_data, set_split
+from mmmeta.config.files import stored
 from mmmeta.config.files.trained import Trained, flips_in
 from mmmeta.config.initial_weights import fetch_weights
 from mmmeta.config.max_detections import keep_max_detections
 from mmmeta.config.opening import open_run
 from mmmeta.config.options import merge_options
 from mmmeta.flags import Flags
+from mmmeta.results import SCORE_THRESHOLD
 from mmmeta.tasks import task_of
 
 
@@ -42,3 +45,17 @@ def fit_to_weights(cfg: Config, flags: Flags) -> Trained:
     if trained.info.flips is None and not trained.is_a_model_file:  # this config describes their training
         return replace(trained, info=replace(trained.info, flips=flips_in(cfg.get("train_dataloader"))))
     return trained
+
+
+def best_threshold_of(cfg: Config, trained: Trained) -> float | None:
+    """Return the score threshold that had the best F1 in the model's validation."""
+    if trained.score_threshold is not None:
+        return trained.score_threshold
+    return stored.best_threshold(Path(cfg.load_from))
+
+
+def usual_threshold(cfg: Config, trained: Trained) -> float:
+    """Return the score threshold that `predict` uses unless it is given one."""
+    best = best_threshold_of(cfg, trained)
+    has_best_recipe = (cfg.get("mmmeta") or {}).get("recipe") == "best"
+    return best if has_best_recipe and best is not None else SCORE_THRESHOLD

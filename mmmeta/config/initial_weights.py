@@ -28,11 +28,8 @@ def set_weights(cfg: Config, weights: str, any_heads: bool = False) -> None:
     drop_backbone_weights(cfg)
     if weights.lower() == "none":
         return
+    weights = with_checkpoint(weights)
     path = Path(weights).expanduser()
-    of_a_run = default_checkpoint(path) if path.is_dir() and weights not in PUBLISHED else None
-    if of_a_run:
-        path = of_a_run
-        weights = str(of_a_run)
     source = str(path.absolute()) if path.exists() and weights not in PUBLISHED else weights
     if type_of(cfg.model.get("backbone", {})) == "TimmBackbone" and not _is_whole_model(weights):
         cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
@@ -45,6 +42,13 @@ def set_weights(cfg: Config, weights: str, any_heads: bool = False) -> None:
         cfg.load_from = source
     else:
         cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
+
+
+def with_checkpoint(weights: str) -> str:
+    """Return a work directory's checkpoint, or any other weights as they are."""
+    path = Path(weights).expanduser()
+    of_a_run = default_checkpoint(path) if path.is_dir() and weights not in PUBLISHED else None
+    return str(of_a_run or weights)
 
 
 def set_reinit(cfg: Config, parts: Sequence[str], starts_frozen: bool) -> None:

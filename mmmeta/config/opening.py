@@ -1,12 +1,12 @@
 """From a command's CONFIG or RUN to the config as it was written."""
 
-import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmengine.config import Config
 
 from mmmeta.config.checks.idle_keys import require_effect
-from mmmeta.config.data.data_paths import existing_data
+from mmmeta.config.data.data_paths import existing_data, name_for
 from mmmeta.config.files import stored
 from mmmeta.config.files.reading import find_config, is_planned, read_config, require_framework
 from mmmeta.config.max_detections import head_max_detections
@@ -15,7 +15,7 @@ from mmmeta.config.optimizer import keep_stored_layer_decay
 from mmmeta.config.tta import drop_default_tta
 from mmmeta.datasets import formats
 from mmmeta.flags import Flags
-from mmmeta.tasks import TASKS, Task, task_named
+from mmmeta.tasks import TASKS, Task, task_for_all, task_named
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.log import note
 from mmmeta.weights import zoo
@@ -43,45 +43,49 @@ def open_training(config: str | None, flags: Flags) -> Config:
     """Return the config as it is written. With no `config`, the labels choose one."""
     if config is not None:
         return open_config(find_config(config), flags, training=True)
-    if flags.data is None:
+    if not flags.data:
         raise UserError("train needs --data PATH, a CONFIG, or both.")
     return _open_for_data(existing_data(flags.data), flags)
 
 
-def _open_for_data(path: Path, flags: Flags) -> Config:
-    task = _asked_task(path, flags.task, flags.format) if flags.task else _task_for(path, flags.format)
+def _open_for_data(paths: Sequence[Path], flags: Flags) -> Config:
+    sources = formats.chosen_for(paths, flags.format)
+    task = _asked_task(sources, flags.task) if flags.task else _task_for(sources)
     name = task.name if flags.recipe in (None, "best") else task.config.paper_config
     cfg = open_config(find_config(f"mmmeta::{name}"), flags, training=True)
-    run_name = Path(os.path.normpath(path if path.is_dir() else path.parent)).name
+    run_name = name_for(paths)
     if flags.backbone:
         run_name += "_" + flags.backbone.replace("/", "_")
     cfg.work_dir = str(Path("work_dirs", run_name))
     return cfg
 
 
-def _asked_task(path: Path, name: str, chosen: str | None) -> Task:
+def _asked_task(sources: Mapping[Path, str | None], name: str) -> Task:
     task = task_named(name)
-    if not task.data.find_splits(path, chosen):
-        raise UserError(
-            f"--task {name} cannot learn from the labels in {path}, which are for "
-            f"{_task_for(path, chosen).title}."
-        )
+    for path, chosen in sources.items():
+        if not task.data.find_splits(path, chosen):
+            raise UserError(
+                f"--task {name} cannot learn from the labels in {path}, which are for "
+                f"{_own_task(path, chosen)[0].title}."
+            )
     note(f"Task      {task.title}, as --task asks")
     return task
 
 
-def _task_for(path: Path, chosen: str | None) -> Task:
-    fits = formats.find_all(path, chosen)
-    if not fits:
-        raise UserError(formats.fits_none(path))
-    format_name, splits = fits[0]
+def _task_for(sources: Mapping[Path, str | None]) -> Task:
+    own = {path: _own_task(path, chosen) for path, chosen in sources.items()}
+    task = task_for_all({path: own_task for path, (own_task, _) in own.items()})
+    reason = next(reason for own_task, reason in own.values() if own_task is task)
+    note(f"Task      {task.title}, since {reason}")
+    return task
+
+
+def _own_task(path: Path, chosen: str | None) -> tuple[Task, str]:
+    """Return the task that uses all that a source's labels hold, and the reason."""
+    format_name, splits = formats.required_fits(path, chosen)[0]
     label_format = formats.FORMATS[format_name]
     task = next(task for task in TASKS if task.data.suits(label_format.labels, splits))
-    note(
-        f"Task      {task.title}, since {splits[0].labels} holds {task.data.labels_in_words} "
-        f"({label_format.title})"
-    )
-    return task
+    return task, f"{splits[0].labels} holds {task.data.labels_in_words} ({label_format.title})"
 
 
 def open_run(run: str, checkpoint: str | None, flags: Flags) -> Config:

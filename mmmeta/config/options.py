@@ -30,6 +30,7 @@ _FOR_THE_BUILDER = {
     "constructor",
     "convert_to_iter_based",
 }
+_OF_THE_BACKBONE = "model.backbone."
 _REGISTRIES = {
     "model": (registry.MODELS, registry.TASK_UTILS),
     "optim_wrapper": (registry.OPTIM_WRAPPERS, registry.OPTIMIZERS),
@@ -83,6 +84,13 @@ def merge_options(cfg: Config, options: Mapping[str, Any], keys: Collection[str]
             cfg[f"test_{part}"] = deepcopy(cfg[f"val_{part}"])
     if LEARNING_RATE in options and not any(k.startswith("auto_scale_lr") for k in options):
         cfg.merge_from_dict({"auto_scale_lr.enable": False})  # a learning rate given for this run is final
+
+
+def backbone_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options for a backbone that a command takes by its name, with no config."""
+    if not all(key.startswith(_OF_THE_BACKBONE) for key in options):
+        raise UserError(f"{name} is a backbone. It takes only --cfg-options {_OF_THE_BACKBONE}NAME=VALUE.")
+    return {key.removeprefix(_OF_THE_BACKBONE): value for key, value in options.items()}
 
 
 def _follow_new_optimizer(before: Config, cfg: Config, options: Mapping[str, Any]) -> None:

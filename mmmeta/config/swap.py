@@ -29,7 +29,11 @@ _OTHER_BACKBONES_PARAMETERS = ("pos_embed", "pos_block", "cls_token", "relative_
 
 
 def swap_backbone(cfg: Config, name: str) -> Config:
-    """Return a copy of `cfg` with the backbone `name`, its ImageNet weights, and all that depends on them."""
+    """Return a copy of `cfg` with the backbone `name`, its ImageNet weights, and all that depends on them.
+
+    Example:
+        >>> cfg = mmmeta.swap_backbone(Config.fromfile("my_config.py"), "poolformer_s12")
+    """
     swapped = deepcopy(cfg)
     set_backbone(swapped, name)
     return swapped

@@ -10,6 +10,7 @@ from mmdet.datasets.api_wrappers import COCO
 from mmmeta.datasets.formats.records import Coco
 from mmmeta.datasets.info import Split
 from mmmeta.datasets.object_labels import list_objects, renumbered
+from mmmeta.datasets.sources import with_sources
 from mmmeta.datasets.transforms.image_loading import with_our_loader
 from mmmeta.datasets.transforms.mask_loading import LoadBoxedMasks
 from mmmeta.datasets.transforms.packing import PackPlanes
@@ -46,12 +47,14 @@ class CocoDataset(datasets.CocoDataset):
         as_stored: bool = False,
         format: str | None = None,
         origin: int | None = None,
+        sources: Any = None,
         **options: Any,
     ) -> None:
         self.part = part
         self.as_stored = as_stored
         self.format = format
         self.origin = origin
+        self.sources = sources
         steps = [_with_quicker_class(step) for step in pipeline]
         super().__init__(pipeline=with_our_loader(steps, as_stored, options.get("metainfo")), **options)
         transforms = self.pipeline.transforms
@@ -67,4 +70,4 @@ class CocoDataset(datasets.CocoDataset):
         split = Split(
             "", Path(self.data_prefix["img"]), Path(path), self.part, self.format, origin=self.origin
         )
-        return Annotations(list_objects(split), self.metainfo["classes"])
+        return Annotations(list_objects(with_sources(split, self.sources)), self.metainfo["classes"])

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -39,6 +39,21 @@ class Split:
     notes: tuple[str, ...] = field(default=(), compare=False)  # on how it was found
     origin: int | None = None  # from which VOC's corners count, once that is decided
 
+    # With several --data, a split has one from each source, and its own files are those of the first.
+    of_each_source: tuple["Split", ...] = ()
+    source: Path | None = None  # the --data that such a one is from
+    codes: tuple[Code | None, ...] = ()  # of its label maps, once they are decided
+
+    @classmethod
+    def joining(cls, members: Sequence["Split"]) -> "Split":
+        first = members[0]
+        return cls(first.name, first.images, first.labels, format=first.format, of_each_source=tuple(members))
+
+    @property
+    def members(self) -> tuple["Split", ...]:
+        """Return the splits that each have their own files."""
+        return self.of_each_source or (self,)
+
     @property
     def subset(self) -> str:
         return (self.format or "").partition(":")[2]
@@ -72,6 +87,11 @@ class Summary:
     object_sides: list[float] = field(default_factory=list)  # in the image's own pixels
     has_run_length_masks: bool = False
     classes_an_image: list[tuple[str, ...]] = field(default_factory=list)
+    of_each_source: list["Summary"] = field(default_factory=list)
+
+    @property
+    def members(self) -> list["Summary"]:
+        return self.of_each_source or [self]
 
 
 @dataclass
@@ -110,14 +130,31 @@ class DatasetInfo:
     def training_files(self) -> list[Path]:
         return [path for summary in self.summaries if summary.split.name == "train" for path in summary.files]
 
+    def members(self) -> list[Summary]:
+        """Return the summary of each split of each source."""
+        return [member for summary in self.summaries for member in summary.members]
+
+    def image_of(self, summary: Summary) -> str:
+        """Return what to call a split's image. The command `test` may score any of the data's splits."""
+        return "scored image" if self.summaries[0].split.name == "test" else f"{summary.split.name} image"
+
+    def source_lines(self) -> list[str]:
+        """Return a line that counts each source's images, if there are several."""
+        by_source: dict[Path, list[str]] = {}
+        for member in self.members():
+            if member.split.source:
+                images = amount(len(member.files), self.image_of(member))
+                by_source.setdefault(member.split.source, []).append(images)
+        return [f"Source    {source}: {', '.join(counts)}" for source, counts in by_source.items()]
+
     def all_notes(self) -> list[str]:
         held_out = [
             f"{summary.split.labels} has no val split; "
             f"holding out {amount(len(summary.files), 'image')} for validation."
-            for summary in self.summaries
+            for summary in self.members()
             if side_of(summary.split.part) == "val"
         ]
-        of_finding = [note for summary in self.summaries for note in summary.split.notes]
+        of_finding = [note for summary in self.members() for note in summary.split.notes]
         of_images = self.headers.notes(self.decoding.bands, self.as_stored)
         return list(dict.fromkeys([*of_finding, *held_out, *self.remarks.notes, *of_images]))
 
@@ -135,6 +172,10 @@ class Request:
     needs_masks: Collection[str] = ()  # the names of splits
     decoding: Decoding = field(default_factory=Decoding)  # as far as the user or the config states it
     is_thorough: bool = False  # for `inspect`, which takes any time
+
+    @property
+    def is_for_training(self) -> bool:
+        return self.splits[0].name == "train"
 
     @property
     def is_the_models_data(self) -> bool:
@@ -158,3 +199,20 @@ def counted(what: str, names: Sequence[str]) -> list[str]:
 def clean_name(name: str) -> str:
     """Return a name with one spelling of accents, one kind of space, and none at the ends."""
     return unicodedata.normalize("NFC", name).translate(_ODD_SPACES).strip()
+
+
+def root_of(source: Path) -> Path:
+    """Return the folder of a data set, which --data may name by its data.yaml or its COCO file."""
+    return source if source.is_dir() else source.parents[source.parent.name.lower() == "annotations"]
+
+
+def ids_for(classes: Sequence[str], *by_name: Mapping[str, int]) -> tuple[int, ...]:
+    """Give each class the first of its category ids that no other has taken, or else a new one."""
+    ids: dict[str, int] = {}
+    for stated in by_name:
+        for name, number in stated.items():
+            if name in classes and name not in ids and number >= 0 and number not in ids.values():
+                ids[name] = number
+    for name in classes:
+        ids.setdefault(name, max(ids.values(), default=0) + 1)
+    return tuple(ids[name] for name in classes)

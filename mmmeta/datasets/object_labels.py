@@ -9,7 +9,7 @@ from operator import itemgetter
 from mmmeta.datasets import formats
 from mmmeta.datasets.checks.object_checks import check_objects, has_stacked_labels
 from mmmeta.datasets.formats.class_lists import known_as
-from mmmeta.datasets.formats.records import Coco
+from mmmeta.datasets.formats.records import Coco, Record
 from mmmeta.datasets.images.headers import ImageHeaders
 from mmmeta.datasets.info import (
     OBJECTS,
@@ -19,6 +19,7 @@ from mmmeta.datasets.info import (
     Split,
     Summary,
     counted,
+    ids_for,
     unknown_class,
 )
 from mmmeta.utils.errors import UserError, first_few, suggestion
@@ -110,6 +111,8 @@ def describe_objects(
 
 
 def list_objects(split: Split) -> Coco:
+    if split.of_each_source:
+        return _of_all_sources(split)
     coco = formats.read(split, OBJECTS)
     if split.part is None:
         return coco
@@ -121,6 +124,34 @@ def list_objects(split: Split) -> Coco:
         "images": images,
         "annotations": [a for a in coco["annotations"] if a["image_id"] in chosen],
     }
+
+
+def _of_all_sources(split: Split) -> Coco:
+    """Join the sources' records, with new ids for images and objects, and with whole paths as file names."""
+    parts = list(map(list_objects, split.members))
+    if len(parts) == 1:
+        return parts[0]
+    names = list(dict.fromkeys(item["name"] for coco in parts for item in coco["categories"]))
+    ids = dict(zip(names, ids_for(names, *map(_category_ids, parts)), strict=True))
+    images: list[Record] = []
+    annotations: list[Record] = []
+    for member, coco in zip(split.members, parts, strict=True):
+        category_ids = {item["id"]: ids[item["name"]] for item in coco["categories"]}
+        image_ids = {}
+        for image in coco["images"]:
+            image_ids[image["id"]] = len(images) + 1
+            images.append(
+                image | {"id": len(images) + 1, "file_name": str(member.images / image["file_name"])}
+            )
+        for item in coco["annotations"]:
+            new_ids = {
+                "id": len(annotations) + 1,
+                "image_id": image_ids[item["image_id"]],
+                "category_id": category_ids[item["category_id"]],
+            }
+            annotations.append(item | new_ids)
+    categories = [{"id": number, "name": name} for name, number in ids.items()]
+    return {"info": {}, "images": images, "annotations": annotations, "categories": categories, "notes": []}
 
 
 def renumbered(coco: Coco, classes: Sequence[str]) -> Coco:

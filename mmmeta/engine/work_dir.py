@@ -30,7 +30,7 @@ def opened(folder: Path, inputs: Iterable[Path] = (), overwrite: bool = False) -
 
 def inputs_at_risk(info: DatasetInfo) -> list[Path]:
     """Return the data's files that have the name of one that a run writes."""
-    files = (path for summary in info.summaries for path in (summary.split.labels, *summary.files))
+    files = (path for summary in info.members() for path in (summary.split.labels, *summary.files))
     return [path for path in files if path.name in (*stored.REPORT_FILES, stored.PREVIEW)]
 
 

@@ -13,6 +13,7 @@ from mmmeta.datasets.coco_dataset import Annotations
 from mmmeta.datasets.formats import coco as coco_json
 from mmmeta.datasets.info import Split
 from mmmeta.datasets.object_labels import list_objects
+from mmmeta.datasets.sources import with_sources
 from mmmeta.evaluation import coco_scores
 from mmmeta.utils.coco_records import coco_records
 from mmmeta.utils.cropped_masks import CroppedMasks
@@ -34,6 +35,7 @@ class CocoMetric(evaluation.CocoMetric):
     metrics: list[str]
     classwise: bool
     has_noted_crowding = False
+    is_on_a_sample = False  # of the images, so that the others' objects are not missed
 
     def __init__(
         self,
@@ -42,6 +44,7 @@ class CocoMetric(evaluation.CocoMetric):
         part: Any = None,
         format: str | None = None,
         origin: int | None = None,
+        sources: Any = None,
         max_detections: int | None = None,
         in_tiles: bool = False,
         overwrite: bool = False,
@@ -60,10 +63,10 @@ class CocoMetric(evaluation.CocoMetric):
         if self.max_detections != _COCO_LIMIT or not has_coco_limit:
             self._count_up_to(self.max_detections)
 
-        self.split = (
-            Split("", Path(images or ""), Path(ann_file), part, format, origin=origin) if ann_file else None
-        )
-        if self.split:
+        self.split = None
+        if ann_file:
+            split = Split("", Path(images or ""), Path(ann_file), part, format, origin=origin)
+            self.split = with_sources(split, sources)
             self.truth = list_objects(self.split) if images else coco_json.read(self.split, with_images=False)
         self.dumps: dict[str, NamedFile] = {}
         prefix = options.get("outfile_prefix")
@@ -132,7 +135,8 @@ class CocoMetric(evaluation.CocoMetric):
         self.detection_limits = [min(1, limit), min(10, limit), limit]
 
     def _zero_scores(self) -> dict[str, float]:
-        note("The model detected nothing, so every AP is 0.")
+        if not self.is_on_a_sample:
+            note("The model detected nothing, so every AP is 0.")
         self.per_class = {f"{name} AP": [0.0] * len(self.dataset_meta["classes"]) for name in self.metrics}
         items = self.metric_items or coco_scores.ITEMS
         return {f"{name}_{item}": 0.0 for name in self.metrics if name in ("bbox", "segm") for item in items}
@@ -162,6 +166,11 @@ class CocoMetric(evaluation.CocoMetric):
 
     def _score_with_hotcoco(self, iou_type: str) -> dict[str, float]:
         truth = self._coco_api.dataset
+        if self.is_on_a_sample:
+            sample = {prediction["img_id"] for prediction in self.predictions}
+            truth = truth | {
+                "annotations": [item for item in truth["annotations"] if item["image_id"] in sample]
+            }
         result = coco_scores.score(
             truth, self.predictions, iou_type, self.iou_thrs, self.detection_limits, self.max_detections
         )

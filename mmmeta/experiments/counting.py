@@ -1,5 +1,6 @@
 """Parameters and multiply-accumulates (MACs), by part. Convolutions and matrix products count."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
@@ -12,6 +13,7 @@ from mmengine.config import Config
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from mmmeta.config.data.input_bands import bands_of
@@ -27,6 +29,12 @@ from mmmeta.tasks.task_exports import Shape
 _IMAGENET_SIDE = 224
 _IMAGENET_CLASSES = 1000
 _MULTIPLE = 32
+# The ops that papers leave out too: about one step for each value, or no arithmetic at all.
+_CHEAP = re.compile(
+    "norm|pool|softmax|upsample|pad|elu|sigmoid|hard|mean|sum|max|min|var|std|any|all|"
+    "copy|clone|cat|stack|split|view|index|gather|scatter|select|roll|flip|repeat|where|nonzero|sort|topk|"
+    "empty|zero|ones|full|fill|range|scalar|lift|rand|unique|floor_divide"
+)
 
 
 class Cost(NamedTuple):
@@ -40,6 +48,7 @@ class Count:
     total: Cost
     parts: dict[str, Cost]  # a name with a dot lies inside another part
     frozen: int  # those of the parameters that do not learn
+    uncounted: list[str]  # ops that may do much arithmetic
 
 
 def count_backbone(name: str, size: int | None = None, **options: Any) -> Count:
@@ -94,12 +103,29 @@ def _count(model: nn.Module, run: Callable[[], object], shape: Shape) -> Count:
             module.register_forward_pre_hook(partial(meter.enter, name))
             module.register_forward_hook(partial(meter.leave, name))
     model.eval()
-    with counter:
+    with counter, _OpRecorder() as recorder:
         run()
     costs = {name: Cost(_parameters(part), meter.flops[name] // 2) for name, part in parts.items()}
     total = Cost(_parameters(model), counter.get_total_flops() // 2)
     frozen = sum(weight.numel() for weight in model.parameters() if not weight.requires_grad)
-    return Count(shape, total, {name: cost for name, cost in costs.items() if any(cost)}, frozen)
+    counted = counter.get_flop_counts().get("Global", {})
+    uncounted = sorted(
+        {op.__name__ for op in recorder.ops if op not in counted and not _CHEAP.search(op.__name__)}
+    )
+    return Count(shape, total, {name: cost for name, cost in costs.items() if any(cost)}, frozen, uncounted)
+
+
+class _OpRecorder(TorchDispatchMode):
+    """Notes each op that is neither a view nor elementwise."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops: set[Any] = set()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not op.is_view and torch.Tag.pointwise not in op.tags:
+            self.ops.add(op.overloadpacket)
+        return op(*args, **(kwargs or {}))
 
 
 class _Meter:

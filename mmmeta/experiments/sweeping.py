@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from mmmeta.config.files.reading import find_config, read_config
 from mmmeta.datasets.cache import caching
 from mmmeta.engine.framework_output import capture_framework_output
 from mmmeta.experiments.tables import Row, cost_of
+from mmmeta.experiments.timing import inference_times
 from mmmeta.pipeline.start import require_same_data
 from mmmeta.utils.errors import UserError, first_few
 from mmmeta.utils.saving import Folder
@@ -113,9 +114,14 @@ def rows_of(folder: Path, runs: Sequence[Run]) -> list[Row]:
     for run in runs:
         by_setting.setdefault(json.dumps(run.setting, sort_keys=True), []).append(run)
     rows = []
+    models = []  # a finished run of each row
     for seeds in by_setting.values():
         entries = {run.folder: final_entry(folder / run.folder) for run in seeds}
         finished = {name: entry["metrics"] for name, entry in entries.items() if entry}
-        cost = cost_of(folder / next(iter(finished))) if finished else None
+        models.append(folder / next(iter(finished)) if finished else None)
+        cost = cost_of(models[-1]) if models[-1] else None
         rows.append(Row(seeds[0].setting, list(finished.values()), cost, len(seeds) - len(finished)))
-    return rows
+    times = inference_times(list(filter(None, models)))
+    return [
+        replace(row, milliseconds=times.get(model or folder)) for row, model in zip(rows, models, strict=True)
+    ]

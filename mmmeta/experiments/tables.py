@@ -35,6 +35,7 @@ class Row:
     scores: Sequence[Mapping[str, float | None]]  # of each finished run
     cost: Cost | None
     unfinished: int = 0
+    milliseconds: float | None = None  # to predict on one image
 
     def mean_and_spread(self, key: str) -> tuple[float | None, float | None]:
         """Return the mean and the sample standard deviation, which one run does not have."""
@@ -62,7 +63,8 @@ def text_rows(rows: Sequence[Row]) -> list[list[str]]:
     main_scores = [key for key in _score_keys(rows) if any(key == task.results.main_score for task in TASKS)]
     percent = {task.results.main_score: 100 / task.results.full_marks for task in TASKS}
     scores = main_scores or _score_keys(rows)
-    lines = [[*keys, "runs", "M parameters", "GMACs", *scores]]
+    is_timed = any(row.milliseconds for row in rows)
+    lines = [[*keys, "runs", "M parameters", "GMACs", *(["ms"] if is_timed else []), *scores]]
     for row in rows:
         runs = (
             f"{len(row.scores)} of {len(row.scores) + row.unfinished}"
@@ -71,6 +73,8 @@ def text_rows(rows: Sequence[Row]) -> list[list[str]]:
         )
         line = [*(row.setting.get(key, "-") for key in keys), runs]
         line += [f"{row.cost.params / 1e6:.2f}", f"{row.cost.macs / 1e9:.2f}"] if row.cost else ["-", "-"]
+        if is_timed:
+            line.append(f"{row.milliseconds:.1f}" if row.milliseconds else "-")
         for key in scores:
             values = (value * percent.get(key, 1) for value in row.mean_and_spread(key) if value is not None)
             line.append(" ± ".join(f"{value:.1f}" for value in values) or "-")
@@ -83,12 +87,13 @@ def as_csv(rows: Sequence[Row]) -> str:
     keys = _setting_keys(rows)
     scores = _score_keys(rows)
     statistics = [f"{key} {name}" for key in scores for name in ("mean", "std")]
-    lines: list[list[Any]] = [[*keys, "runs", "unfinished", "params", "macs", *statistics]]
+    lines: list[list[Any]] = [[*keys, "runs", "unfinished", "params", "macs", "inference ms", *statistics]]
     for row in rows:
         values = [value for key in scores for value in row.mean_and_spread(key)]
         rounded = [None if value is None else round(value, 6) for value in values]
         setting = [_as_cell(row.setting.get(key, "")) for key in keys]
-        lines.append([*setting, len(row.scores), row.unfinished, *(row.cost or (None, None)), *rounded])
+        costs = [*(row.cost or (None, None)), row.milliseconds]
+        lines.append([*setting, len(row.scores), row.unfinished, *costs, *rounded])
     return csv_text(lines)
 
 

@@ -21,8 +21,12 @@ from PIL import Image
 from mmmeta.config import tiling
 from mmmeta.config.data.class_count import class_count, set_class_count
 from mmmeta.config.data.input_bands import bands_of
-from mmmeta.config.files import stored
-from mmmeta.config.for_evaluation import fit_to_weights, open_for_evaluation
+from mmmeta.config.for_evaluation import (
+    best_threshold_of,
+    fit_to_weights,
+    open_for_evaluation,
+    usual_threshold,
+)
 from mmmeta.config.max_detections import head_max_detections
 from mmmeta.config.model_file import is_onnx
 from mmmeta.datasets.images.decoding import Decoding, Source, read_image
@@ -40,7 +44,7 @@ from mmmeta.evaluation.batching import Packed, ShapeBatcher, collate
 from mmmeta.evaluation.loop import Step
 from mmmeta.flags import Flags, checked_flags
 from mmmeta.models.accelerated.lean_outputs import lean_outputs
-from mmmeta.results import SCORE_THRESHOLD, Result
+from mmmeta.results import Result
 from mmmeta.tasks import task_of
 from mmmeta.tasks.resizing import evaluated_scale
 from mmmeta.utils.errors import SetupWarning, UserError
@@ -62,7 +66,12 @@ def load(
     score_threshold: Threshold = None,
     max_detections: int | None = None,
 ) -> "Predictor":
-    """Load a work directory, an exported file, or a config with a `checkpoint`. No data is needed."""
+    """Load a work directory, an exported file, or a config with a `checkpoint`. No data is needed.
+
+    Example:
+        >>> model = mmmeta.load("run")
+        >>> model.predict("photo.jpg").counts()
+    """
     flags = checked_flags("predict", {"tile": tile, "max_detections": max_detections})
     cfg = open_for_evaluation(os.fspath(run), os.fspath(checkpoint or ""), flags)
     predictor = Predictor(cfg, None if device is None else str(device), flags)
@@ -103,18 +112,14 @@ class Predictor:
         self._step = ShrinkingStep(self._test_step)
         self._amp = flags.amp and not is_onnx(cfg)
 
-        best_threshold = trained.score_threshold
-        if best_threshold is None:
-            best_threshold = stored.best_threshold(Path(cfg.load_from))
+        best_threshold = best_threshold_of(cfg, trained)
         info = replace(
             trained.info, classes=self.classes, category_ids=self.category_ids, decoding=self.decoding
         )
         self.trained = replace(
             trained, info=info, score_threshold=best_threshold
         )  # an exported file keeps it
-        self.score_threshold = SCORE_THRESHOLD
-        if (cfg.get("mmmeta") or {}).get("recipe") == "best" and best_threshold is not None:
-            self.score_threshold = best_threshold
+        self.score_threshold = usual_threshold(cfg, self.trained)
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -130,6 +135,10 @@ class Predictor:
         """Predict in each image's own pixels. A list gives a list, and an iterator gives an iterator.
 
         An array is H x W x bands, in RGB order, or H x W grey.
+
+        Example:
+            >>> for box, score, label, name in model.predict("photo.jpg", score_threshold=0.5):
+            ...     print(name, score, box)
         """
         tile = checked_flags("predict", {"tile": tile}).tile
         threshold = self.threshold_for(score_threshold)
@@ -159,6 +168,10 @@ class Predictor:
     def _read(self, image: Any) -> np.ndarray:
         if not isinstance(image, _SOURCES):
             raise UserError(f"expected a path, a PIL image or a NumPy array, not a {type(image).__name__}.")
+        if isinstance(image, str | os.PathLike) and os.path.isdir(image):
+            raise UserError(
+                f"{image} is a folder. Give a list of its images, or call mmmeta.predict(run, folder, out)."
+            )
         return read_image(image, self.decoding)
 
     def pack(self, pixels: np.ndarray, tiles: tiling.Tiling | None) -> Packed:

@@ -10,11 +10,13 @@ import numpy as np
 import yaml
 from PIL import Image
 
+from mmmeta.datasets.checks.prelabels import copy_stem
 from mmmeta.datasets.images.image_files import Size, header
 from mmmeta.inference.spool import Spool, write_json
 from mmmeta.results import Detections
 from mmmeta.utils.coco_records import coco_records
 from mmmeta.utils.cropped_masks import joined
+from mmmeta.utils.log import note
 from mmmeta.utils.saving import Folder
 
 _COPIED = {"JPEG": (".jpg", ".jpeg"), "PNG": (".png",)}  # every tool reads these
@@ -24,9 +26,9 @@ Polygons = list[np.ndarray]  # N x 2 points for each part of a mask
 
 
 def copy_name(path: Path, name: Path) -> str:
-    """Name an image's copy. All lie in one folder, and one that is not copied as it is becomes a PNG."""
+    """Name an image's copy. One that is not copied as it is becomes a PNG."""
     is_copied = any(path.suffix.lower() in suffixes for suffixes in _COPIED.values())
-    return "__".join(name.with_suffix(name.suffix.lower() if is_copied else ".png").parts)
+    return copy_stem(name) + (name.suffix.lower() if is_copied else ".png")
 
 
 class DataSet(ABC):
@@ -86,8 +88,10 @@ class Coco(DataSet):
 
     def __init__(self, out: Folder, classes: Sequence[str], category_ids: Sequence[int]) -> None:
         super().__init__(out, classes, category_ids)
-        are_usable = len(set(category_ids)) == len(classes) and min(category_ids) > 0  # CVAT takes 0 for none
+        are_usable = len(set(category_ids)) == len(classes) and min(category_ids) >= 0
         self.ids = category_ids if are_usable else range(1, len(classes) + 1)
+        if 0 in self.ids:
+            note("A class has the id 0, as in the training data. CVAT may drop it: use --format yolo there.")
         self.classes = classes
         self.images = Spool()
         self.annotations = Spool()

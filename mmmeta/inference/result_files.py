@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mmmeta.datasets.checks.prelabels import RECORDS, copy_stem
 from mmmeta.inference import prelabels, provenance, video
 from mmmeta.inference.predictor import Predictor
 from mmmeta.inference.spool import Spool, write_json
@@ -17,7 +18,6 @@ from mmmeta.utils.errors import UserError
 from mmmeta.utils.saving import Folder
 from mmmeta.utils.spreadsheets import csv_text
 
-RECORDS = "predictions.json"
 CLASS_LIST = "classes.txt"
 COUNTS = "counts.csv"
 
@@ -99,7 +99,7 @@ class Writer(ExitStack):
         if self.data_set:
             copy = prelabels.copy_name(origin.path, origin.name)
             if frame:
-                copy = f"{Path(copy).stem}.frame{frame.number:06}.jpg"
+                copy = copy_stem(origin.name, frame.number) + ".jpg"
             self.data_set.add(copy, None if frame else origin.path, pixels, result)
         if self.task.results.has_records:
             source = {

@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 
 from mmmeta.config.files import stored
 from mmmeta.engine.runner import bare_model
+from mmmeta.engine.side_scores import validate_aside
 from mmmeta.utils.log import note
 from mmmeta.weights.files import read_checkpoint
 
@@ -29,8 +30,5 @@ def validate_best(runner: Runner, folder: Path, observers: Sequence[Hook]) -> Pa
     )
     bare_model(runner).load_state_dict(checkpoint["state_dict"])
     # The other hooks would log and save it as the last iteration, or swap in averaged weights.
-    runner.hooks[:] = [
-        hook for hook in runner.hooks if hook in observers or hasattr(hook, "shapes_the_evaluation")
-    ]
-    runner.val_loop.run()
+    validate_aside(runner, observers)
     return path

@@ -4,16 +4,16 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from mmengine.dist import is_main_process
 
 from mmmeta.config.files import stored
+from mmmeta.engine.side_scores import EARLIER_SCORES, numbers_in
 from mmmeta.pipeline.running import Result
 from mmmeta.report.recipe_line import authors_scores
-from mmmeta.report.report_files import write_report
+from mmmeta.report.report_files import for_json, write_report
 from mmmeta.utils.saving import Folder
 
 
@@ -23,16 +23,19 @@ class Outcome:
     work_dir: Path
     checkpoint: Path | None
     report: Path | None  # report.html, unless it failed
-    score_threshold: float | None  # a detector's, with the best F1
+    score_threshold: (
+        float | None
+    )  # a detector's: the best in validation, or in a test the one that `predict` uses
     caveats: tuple[str, ...] = ()  # why the score may say less than it seems to
     published: Mapping[str, float] = field(default_factory=dict)  # the authors' scores for this very recipe
+    earlier_metrics: Mapping[str, float] = field(default_factory=dict)  # of --weights RUN, on the same images
 
 
 def report(result: Result, out: Folder, began: float) -> Outcome:
     runner = result.runner
     collector = result.collector
-    metrics: dict[str, Any] = collector.metrics or {}
-    scores = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+    scores = numbers_in(collector.metrics or {})
+    earlier_scores = runner.message_hub.get_info(EARLIER_SCORES, {})
     entry: dict[str, Any] = {}
     if is_main_process():
         facts = {
@@ -42,6 +45,8 @@ def report(result: Result, out: Folder, began: float) -> Outcome:
             "seconds": round(time.monotonic() - began, 1),
             "parameters": sum(weight.numel() for weight in runner.model.parameters()) or None,
         }
+        if earlier_scores:
+            facts["earlier_metrics"] = for_json(earlier_scores)
         log_folder = Path(os.path.relpath(runner.log_dir, out.path))
         entry = write_report(out, log_folder, collector, scores, facts)
     page = out.path / stored.PAGE
@@ -50,7 +55,8 @@ def report(result: Result, out: Folder, began: float) -> Outcome:
         out.path,
         result.checkpoint,
         page if page.is_file() else None,
-        entry.get("score_threshold"),
+        collector.threshold or entry.get("score_threshold"),
         tuple(entry.get("caveats", ())),
         authors_scores(runner, collector.data) if result.command == "train" else {},
+        earlier_scores,
     )

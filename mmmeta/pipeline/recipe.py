@@ -15,7 +15,7 @@ from mmmeta.config.checks.idle_keys import own_rules
 from mmmeta.config.data.data_fit import filter_note, fit_to_data, size_notes
 from mmmeta.config.data.data_reading import fingerprint
 from mmmeta.config.files import stored
-from mmmeta.config.files.reading import drop_planning, read_config
+from mmmeta.config.files.reading import add_hook, drop_planning, read_config
 from mmmeta.config.files.trained import flips_in
 from mmmeta.config.initial_weights import drop_backbone_weights, fetch_weights, set_reinit, start_in_words
 from mmmeta.config.optimizer import use_our_layer_decay
@@ -40,7 +40,12 @@ def write_recipe(start: Start, dataset: DatasetInfo, began: float) -> Recipe:
     finish = partial(_finished, planned, start, dataset)
     timing = fill_the_time(finish, start.flags, began) if start.flags.minutes else None
     cfg = finish(timing)
-    for line in (*dataset.all_notes(), *filter_note(cfg, dataset), *size_notes(cfg, dataset)):
+    for line in (
+        *dataset.source_lines(),
+        *dataset.all_notes(),
+        *filter_note(cfg, dataset),
+        *size_notes(cfg, dataset),
+    ):
         note(line)
     rules = [] if start.flags.recipe == "quick" else own_rules(cfg)
     return Recipe(_stamped(cfg, start, dataset), rules, timing)
@@ -66,6 +71,8 @@ def with_flags(planned: Config, start: Start, dataset: DatasetInfo, timing: Timi
     flags = replace(start.flags, iters=timing.iters) if timing else start.flags
     with controller.course_set_aside(cfg, is_kept=bool(start.checkpoint) or not flags.has_length):
         controller.set_length(cfg, flags, dataset, timing.validations if timing else None)
+        if timing and timing.sampled_images:
+            add_hook(cfg, "SampleScores", images=timing.sampled_images)
         flag_effects.set_loop_settings(cfg, flags)
         flag_effects.set_hooks_and_limits(cfg, flags, "train")
         learning_rate = batch.learning_rate_of(cfg)

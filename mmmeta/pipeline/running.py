@@ -20,6 +20,7 @@ from mmmeta.engine.framework_output import FrameworkOutput, capture_framework_ou
 from mmmeta.engine.hooks.rule_check import RuleCheck
 from mmmeta.engine.hooks.run_start import RunStart
 from mmmeta.engine.hooks.stopping import SaveOnSignal
+from mmmeta.engine.side_scores import EarlierScores
 from mmmeta.pipeline.best_checkpoint import validate_best
 from mmmeta.pipeline.recipe import Recipe
 from mmmeta.pipeline.start import Start
@@ -61,6 +62,9 @@ def run_training(start: Start, dataset: DatasetInfo, recipe: Recipe, out: Folder
     with SaveOnSignal() as stopper:
         hooks: list[Hook] = [Clock(recipe.timing)] if recipe.timing else []
         hooks += [RuleCheck(recipe.own_rules), RunStart(out, facts), *observers, stopper]
+        shares_a_class = not set(dataset.classes).isdisjoint(start.trained.info.classes)
+        if start.is_the_next_round and shares_a_class and not start.flags.reinit:
+            hooks.append(EarlierScores())
         if start.flags.recipe == "best":
             hooks.append(Preview(out))
         with closing(build_runner(recipe.cfg, start.flags, out.path, hooks, console.output)) as runner:
@@ -73,7 +77,7 @@ def run_training(start: Start, dataset: DatasetInfo, recipe: Recipe, out: Folder
 def _trained(cfg: Config, start: Start, dataset: DatasetInfo) -> Trained:
     """Return what this run's checkpoints will say of their training."""
     files = dataset.training_files()
-    has_read_them = any(summary.split.part for summary in dataset.summaries)  # to split them
+    has_read_them = any(summary.split.part for summary in dataset.members())  # to split them
     if len(files) > _MOST_REMEMBERED_IMAGES or (
         not has_read_them and sum(map(os.path.getsize, files)) > _MOST_REMEMBERED_BYTES
     ):

@@ -16,7 +16,7 @@ from mmmeta.config.files.reading import files_of, is_planned, read_config
 from mmmeta.config.files.trained import Trained
 from mmmeta.config.initial_weights import weights_file
 from mmmeta.config.opening import open_config, open_training
-from mmmeta.datasets.info import DatasetInfo
+from mmmeta.datasets.info import DatasetInfo, ids_for
 from mmmeta.engine import work_dir
 from mmmeta.engine.machine import launchers
 from mmmeta.flags import Flags
@@ -45,6 +45,11 @@ class Start:
     checkpoint: Path | None  # to resume
     meta: Mapping[str, Any]  # of that checkpoint
     trained: Trained  # what that checkpoint, or else the initial weights, say of their training
+
+    @property
+    def is_the_next_round(self) -> bool:
+        """Say whether it is a new run from the whole model of an earlier one."""
+        return self.trained.is_a_run and not self.checkpoint and bool(self.cfg.get("load_from"))
 
     @property
     def saved_settings(self) -> Mapping[str, str]:
@@ -80,6 +85,8 @@ def find_start(config: str | None, flags: Flags) -> Start:
     meta = stored.read_meta(weights) if weights else {}
     trained = Trained.from_meta(meta)
     resumed = meta if checkpoint else {}
+    if trained.is_a_run and flags.is_planned and not checkpoint:
+        flags = _with_size_of(trained, flags, cfg)
     return Start(
         cfg, flags, last_options, source, is_searched, has_new_optimizer, folder, checkpoint, resumed, trained
     )
@@ -99,6 +106,20 @@ def _completed(flags: Flags, cfg: Config) -> Flags:
         flags = replace(flags, accumulate=flags.accumulate or cfg.train_cfg.get("accumulate"))
     if flags.lr is not None:
         flags = replace(flags, cfg_options={origin.LEARNING_RATE: flags.lr, **flags.cfg_options})
+    return flags
+
+
+def _with_size_of(trained: Trained, flags: Flags, cfg: Config) -> Flags:
+    """Go on at the size or in the tiles of the run whose whole model this one starts from."""
+    if flags.size or flags.tile or not cfg.get("load_from"):
+        return flags
+    if trained.tile:
+        flags = replace(flags, tile=trained.tile, size=round(trained.tile * trained.scale))
+    elif trained.bounds:
+        flags = replace(flags, size=task_of(cfg).config.sized_side(trained.bounds))
+    if flags.size:
+        tiles = f" for tiles of {flags.tile}" if flags.tile else ""
+        note(f"Size      {flags.size} pixels{tiles}, as in the earlier run. --size sets another")
     return flags
 
 
@@ -133,7 +154,12 @@ def read_dataset(start: Start) -> DatasetInfo:
             f"{start.folder} holds a run on {trained.info.root}, and {info.root} has none of its images. "
             "Choose another --work-dir. To go on from that model, add --weights."
         )
-    return info
+    if not (start.checkpoint or start.is_the_next_round):
+        return info
+    if info.category_ids:
+        of_each = [dict(zip(item.classes, item.category_ids, strict=False)) for item in (trained.info, info)]
+        info = replace(info, category_ids=ids_for(info.classes, *of_each))
+    return replace(info, flips=trained.info.flips)
 
 
 def require_same_data(run: Path) -> None:

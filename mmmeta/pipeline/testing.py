@@ -12,7 +12,7 @@ from mmmeta.config.data.data_fit import fit_to_data, size_notes
 from mmmeta.config.data.data_reading import read_data
 from mmmeta.config.files import stored
 from mmmeta.config.files.trained import Trained
-from mmmeta.config.for_evaluation import fit_to_weights, open_for_evaluation
+from mmmeta.config.for_evaluation import fit_to_weights, open_for_evaluation, usual_threshold
 from mmmeta.config.format_only import is_format_only, set_format_only
 from mmmeta.datasets.cache import caching
 from mmmeta.datasets.info import DatasetInfo
@@ -41,7 +41,7 @@ def evaluate(run: str, checkpoint: str | None, flags: Flags) -> Outcome:
             dataset = read_data(opened, ("test",), flags, trained)
             cfg = _fitted(opened, flags, trained, dataset)
             out = _claim_work_dir(cfg, flags, dataset)
-            result = _run(cfg, flags, dataset, out, console)
+            result = _run(cfg, flags, trained, dataset, out, console)
             if is_format_only(cfg):  # the work directory keeps its latest scores
                 return Outcome({}, out.path, result.checkpoint, None, None)
             return report(result, out, began)
@@ -50,7 +50,7 @@ def evaluate(run: str, checkpoint: str | None, flags: Flags) -> Outcome:
 def _fitted(opened: Config, flags: Flags, trained: Trained, dataset: DatasetInfo) -> Config:
     cfg = deepcopy(opened)
     fit_to_data(cfg, dataset)
-    for line in (*dataset.all_notes(), *size_notes(cfg, dataset)):
+    for line in (*dataset.source_lines(), *dataset.all_notes(), *size_notes(cfg, dataset)):
         note(line)
     if flags.format_only:
         set_format_only(cfg)
@@ -72,8 +72,11 @@ def _claim_work_dir(cfg: Config, flags: Flags, dataset: DatasetInfo) -> Folder:
     return out
 
 
-def _run(cfg: Config, flags: Flags, dataset: DatasetInfo, out: Folder, console: Console) -> Result:
-    collector = Collector(task_of(cfg), dataset.remarks.caveats)
+def _run(
+    cfg: Config, flags: Flags, trained: Trained, dataset: DatasetInfo, out: Folder, console: Console
+) -> Result:
+    threshold = usual_threshold(cfg, trained) if task_of(cfg).results.has_score_threshold else None
+    collector = Collector(task_of(cfg), dataset.remarks.caveats, threshold)
     hooks = [collector, console.display, *prediction_writers(cfg, flags, dataset, collector)]
     with closing(build_runner(cfg, flags, out.path / "test", hooks, console.output)) as runner:
         if flags.batch_size:

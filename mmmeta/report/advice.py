@@ -11,7 +11,8 @@ from mmmeta.evaluation.analysis.objects import FALSE_ALARM, MISSED
 from mmmeta.evaluation.analysis.pixels import NEAR_A_BORDER
 from mmmeta.flags import LARGEST_SIZE
 from mmmeta.report.paths import for_a_command
-from mmmeta.report.setting import Setting
+from mmmeta.report.setting import Setting, as_data_flags
+from mmmeta.utils.wording import with_count
 
 _GROWTH = 1.5
 _MANY_SUSPECTED = 1 / 3
@@ -24,11 +25,13 @@ class Step(NamedTuple):
 
 
 def against(kind: str, findings: Findings, setting: Setting) -> Step | None:
-    """Advise on a kind of error: check the labels, add pixels where detail was lost, or else train more."""
+    """Advise on a kind of error: check the labels, or add pixels where detail was lost."""
     number = next(loss.number for loss in findings.losses if loss.kind == kind)
     suspected = sum(kind == (WRONG_CLASS if item.label else FALSE_ALARM) for item in findings.suspects)
     if setting.length and suspected >= _MANY_SUSPECTED * number:
-        words = f"{suspected:,} of them are among the labels to check. Correct those, and score again:"
+        words = with_count(
+            "{} of them [is|are] among the labels to check. Correct [it|those], and score again:", suspected
+        )
         return Step(words, _typed(setting, "test", setting.folder))
     why = None
     if setting.size and kind == MISSED and findings.missed_side:
@@ -40,7 +43,7 @@ def against(kind: str, findings: Findings, setting: Setting) -> Step | None:
         if side > setting.size:
             why = f"The model sees images of {side:.0f} pixels shrunk to {setting.size}."
     step = larger(setting) if why else None
-    return step._replace(words=f"{why} {step.words}") if step else longer(setting)
+    return step._replace(words=f"{why} {step.words}") if step else on_this_data(setting)
 
 
 def larger(setting: Setting) -> Step | None:
@@ -53,19 +56,22 @@ def larger(setting: Setting) -> Step | None:
 
 
 def longer(setting: Setting) -> Step | None:
-    if setting.length:
-        flag, length = setting.length
-        return Step(
-            "Train for twice as long:", _command(setting, "longer", *setting.arguments, flag, 2 * length)
-        )
-    if setting.arguments:
-        return Step("Train on this data:", _command(setting, "trained", *setting.arguments))
-    return None
+    if not setting.length:
+        return None
+    flag, length = setting.length
+    return Step("Train for twice as long:", _command(setting, "longer", *setting.arguments, flag, 2 * length))
+
+
+def on_this_data(setting: Setting) -> Step | None:
+    """Advise on a model that is not a run's, and so may never have seen such data."""
+    if setting.length or not setting.arguments:
+        return None
+    return Step("Train on this data:", _command(setting, "trained", *setting.arguments))
 
 
 def pretrained(setting: Setting) -> Step:
     words = "On photos, ImageNet's weights score far higher. This starts from them:"
-    return Step(words, _command(setting, "pretrained", "--data", setting.from_scratch_on))
+    return Step(words, _command(setting, "pretrained", *as_data_flags(setting.from_scratch_on)))
 
 
 def _command(setting: Setting, suffix: str, *arguments: object) -> str:
@@ -75,5 +81,7 @@ def _command(setting: Setting, suffix: str, *arguments: object) -> str:
 
 
 def _typed(setting: Setting, *arguments: object) -> str:
-    words = [for_a_command(item, setting.data) if isinstance(item, Path) else str(item) for item in arguments]
+    words = [
+        for_a_command(item, setting.sources) if isinstance(item, Path) else str(item) for item in arguments
+    ]
     return shlex.join(["mmmeta", *words])

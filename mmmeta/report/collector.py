@@ -1,5 +1,6 @@
 """Keep what an evaluation gave: its scores, what the analysis needs, and a few predictions."""
 
+import os
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,9 @@ from mmmeta.config.data.data_paths import split_of
 from mmmeta.config.max_detections import scored_max_detections
 from mmmeta.config.tiling import tiling_of
 from mmmeta.datasets.images.decoding import Decoding, read_labelled
+from mmmeta.datasets.info import Split, root_of
+from mmmeta.datasets.split_names import split_named
+from mmmeta.datasets.splitting.parts import side_of
 from mmmeta.datasets.transforms.image_loading import decoding_in
 from mmmeta.engine.runner import bare_model
 from mmmeta.evaluation.analysis.findings import Analysis
@@ -46,9 +50,10 @@ def optional(what: str) -> Iterator[None]:
 
 
 class Collector(Hook):
-    def __init__(self, task: Task, caveats: Sequence[str] = ()) -> None:
+    def __init__(self, task: Task, caveats: Sequence[str] = (), threshold: float | None = None) -> None:
         self.task = task
         self.caveats = caveats  # from the checks of the data
+        self.threshold = threshold  # at which a test counts a detector's errors; a validation finds the best
         self.metrics: dict[str, Any] | None = None
         self.data: dict[str, Any] = {}  # what was scored
         self.classes: tuple[str, ...] = ()
@@ -80,6 +85,8 @@ class Collector(Hook):
         tiling = tiling_of(cfg)
         facts = {
             "labels": str(labels.absolute()),
+            "more_labels": [str(member.labels) for member in split.members[1:]] if split else None,
+            "split": _name_in_the_data(split, Path(dataset.get("data_root") or "")) if split else None,
             "images": len(self.loop.dataloader.dataset),
             "subset": split.subset if split else None,
             "max_detections": scored_max_detections(cfg),
@@ -145,3 +152,14 @@ class Collector(Hook):
                 ImageOps.contain(self.task.results.above(prediction, threshold).draw(pixels), bounds),
                 caption,
             )
+
+
+def _name_in_the_data(split: Split, root: Path) -> str | None:
+    """Return "train", "val" or "test", where the data or its held-out part says which this is."""
+    names = set()
+    for member in split.members:
+        folder = root_of(member.source) if member.source else root
+        paths = [os.path.relpath(path, folder) for path in (member.labels, member.images)]
+        stated = [side_of(member.part), *map(split_named, [member.subset, *paths])]
+        names.add(next(filter(None, stated), None))
+    return names.pop() if len(names) == 1 else None

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections import deque
+from collections import defaultdict, deque
 from statistics import fmean
 from typing import Any
 
@@ -28,6 +28,8 @@ from mmmeta.utils.nodes import datasets
 from mmmeta.utils.progress import Progress
 from mmmeta.utils.wording import amount
 
+_AVERAGED_STEPS = 20
+
 
 class RunDisplay(Hook):
     priority = "LOWEST"
@@ -36,8 +38,8 @@ class RunDisplay(Hook):
         self.console = new_console()
         self.training: Progress | None = None
         self.scoring: Progress | None = None
-        self.losses: deque[torch.Tensor] = deque(maxlen=20)
-        self.shown_loss = ""
+        self.losses: deque[dict[str, torch.Tensor]] = deque(maxlen=_AVERAGED_STEPS)
+        self.shown_step = ""
         self.next_update = 0.0
 
     def __enter__(self) -> "RunDisplay":
@@ -74,12 +76,27 @@ class RunDisplay(Hook):
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         assert self.training is not None
-        self.losses.append(outputs["loss"].detach())
+        self.losses.append({name: value.detach() for name, value in outputs.items() if "loss" in name})
         if time.monotonic() >= self.next_update or runner.iter + 1 == runner.max_iters:
-            self.shown_loss = f"loss {fmean(read_all(list(self.losses))):.4f} "
+            self.shown_step = self._describe_step(runner)
             self.next_update = time.monotonic() + PAUSE
         self.training.total = runner.max_iters  # --minutes corrects it
-        self.training.update(runner.iter + 1, self.shown_loss, seconds_left_in(runner))
+        self.training.update(runner.iter + 1, self.shown_step, seconds_left_in(runner))
+
+    def _describe_step(self, runner: Runner) -> str:
+        """Return the recent means of the loss, its terms and a step's time, with the learning rate."""
+        terms = [term for losses in self.losses for term in losses.items()]
+        values = defaultdict(list)
+        for (name, _), value in zip(terms, read_all([tensor for _, tensor in terms]), strict=True):
+            values[name].append(value)
+        words = f"loss {fmean(values.pop('loss')):.4f}"
+        if len(values) > 1:
+            parts = [f"{name.replace('loss_', '')} {fmean(recent):.3f}" for name, recent in values.items()]
+            words += f" ({', '.join(parts)})"
+        rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]  # the base rate comes first
+        seconds = runner.message_hub.log_scalars.get("train/time")
+        pace = f"  {seconds.mean(_AVERAGED_STEPS):.3g} s a step" if seconds else ""
+        return f"{words}  lr {rate:.2g}{pace} "
 
     def _before_epoch(self, runner: Runner, mode: str = "train") -> None:
         if mode == "train":

@@ -8,7 +8,7 @@ const RIGHT = "right";
 const LEAST_GAP = 14; // pixels between the names of regions
 
 // A `mark` is [true class, predicted class, kind, amount]: one part of an image that a filter can find.
-const state = { step: data.bestStep, filter: {} };
+const state = { step: data.countedStep, filter: {} };
 
 function byId(id) {
   return document.getElementById(id);
@@ -112,13 +112,14 @@ const objectTask = {
   },
 
   shapes(things) {
-    // Small shapes lie on top, where a pointer can reach them.
+    // The filter's shapes lie on top, where a pointer can reach them, and then the small ones.
+    const isFaint = (thing) => (thing.mark ? !passes(thing.mark) : isFiltered());
     const area = (thing) => thing.shape.box[2] * thing.shape.box[3];
     return things
-      .sort((first, second) => area(second) - area(first))
+      .sort((first, second) => isFaint(second) - isFaint(first) || area(second) - area(first))
       .map((thing) => {
         const shape = shapeOf(thing.shape, thing.classes);
-        shape.classList.toggle("faint", thing.mark !== undefined && !passes(thing.mark));
+        shape.classList.toggle("faint", isFaint(thing));
         shape.setAttribute("aria-label", thing.words);
         return shape;
       });
@@ -140,7 +141,8 @@ const objectTask = {
       ...(shown.truth ? [...crowds, ...labels] : []),
       ...(shown.prediction ? detections : []),
     ]);
-    for (const shape of shapes) filled(shape, { tabindex: 0, role: "img" }, []);
+    for (const shape of shapes)
+      filled(shape, { tabindex: shape.classList.contains("faint") ? -1 : 0, role: "img" }, []);
     return [["", canvasOf(image, ...shapes)]];
   },
 };
@@ -157,14 +159,14 @@ const pixelTask = {
     return labels;
   },
 
-  // `colourAt` gets a pixel's two labels, and returns red, green, blue and opacity, or nothing.
+  // `colourAt` gets a pixel's two labels and its index, and returns red, green, blue and opacity, or nothing.
   painted(image, colourAt, kind) {
     const [width, height] = image.mapSize;
     const truth = this.labelsIn(image, "truth");
     const predicted = this.labelsIn(image, "prediction");
     const picture = new ImageData(width, height);
     for (let place = 0; place < truth.length; place++) {
-      let colour = colourAt(truth[place], predicted[place]);
+      let colour = colourAt(truth[place], predicted[place], place);
       if (colour === IGNORED) {
         const grey = ((place % width) + Math.floor(place / width)) % 8 < 4 ? 102 : 153;
         colour = [grey, grey, grey, 255];
@@ -179,12 +181,13 @@ const pixelTask = {
   wrongPixels(image) {
     const strong = [255, 45, 135, 200];
     const faint = [255, 45, 135, 50];
+    const kinds = this.labelsIn(image, "kinds");
     return this.painted(
       image,
-      (truth, predicted) => {
+      (truth, predicted, place) => {
         if (truth === IGNORED) return IGNORED;
         if (truth === predicted) return null;
-        return passes([truth, predicted, state.filter.kind]) ? strong : faint;
+        return passes([truth, predicted, data.kinds[kinds[place]]]) ? strong : faint;
       },
       "errors",
     );
@@ -278,8 +281,14 @@ const task = { objects: objectTask, pixels: pixelTask, images: imageTask }[data.
 // Return the disputed label and prediction alone.
 function shapesOfSuspect(suspect) {
   const boxes = [
-    [suspect.predictedBox, "prediction wrong"],
-    [suspect.labelBox, "label missed"],
+    [suspect.predictedBox, "prediction wrong disputed"],
+    [suspect.labelBox, "label disputed"],
   ];
   return boxes.filter(([box]) => box).map(([box, classes]) => shapeOf({ box }, classes));
+}
+
+function tagOfSuspect(suspect) {
+  const [x, y, width] = suspect.labelBox ?? suspect.predictedBox;
+  const words = suspect.labelBox ? `annotation ${suspect.annotation}` : "no label here";
+  return svg("text", { x: x + width / 2, y, dy: "-0.9em", class: "region" }, words);
 }

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from mmmeta.evaluation.analysis.examples import worth_showing
-from mmmeta.evaluation.analysis.findings import Example, Findings, Suspect
+from mmmeta.evaluation.analysis.findings import Cell, Example, Findings, Suspect
 from mmmeta.report.paths import from_data
 
 Read = Callable[[Path, tuple[int, int] | None], np.ndarray]
@@ -30,22 +29,22 @@ _AROUND_A_SUSPECT = 1.8  # times its box
 _LEAST_WINDOW = 48
 
 
-def gallery_of(findings: Findings, read: Read, data: Path) -> dict[str, Any]:
-    """Return them as the page's script takes them, the worst image first."""
+def gallery_of(findings: Findings, read: Read, sources: Sequence[Path]) -> tuple[dict[str, Any], set[Cell]]:
+    """Return them as the page's script takes them, the worst image first, and the cells that they show."""
     suspects = findings.suspects[:MOST_SUSPECTS]
-    folder = os.path.commonpath([os.path.abspath(example.path.parent) for example in findings.examples])
-    listed = [_listed(suspect, folder) for suspect in suspects]
+    folder, names = from_data([example.path for example in findings.examples], sources)
+    listed = [_listed(suspect, names[suspect.path]) for suspect in suspects]
     listed_by_image = defaultdict(list)
     for suspect, item in zip(suspects, listed, strict=True):
         listed_by_image[suspect.path].append(item)
 
     room = ROOM - len(json.dumps(listed))
-    wanted = worth_showing(findings.examples, listed_by_image)
+    wanted = worth_showing(findings.examples, listed_by_image, findings.confusion)
     held = {}
     for index, example in enumerate(wanted):
         pixels = read(example.path, example.size)
         picture = _shrunk(pixels, _side_for(pixels, room / (len(wanted) - index)))
-        content = _content(example, pixels, picture, folder)
+        content = _content(example, pixels, picture, names[example.path])
         close_ups = []
         if picture.shape[1] < 0.75 * pixels.shape[1]:
             boxed = [item for item in listed_by_image[example.path] if item["window"]][:_MOST_CLOSE_UPS]
@@ -58,18 +57,18 @@ def gallery_of(findings: Findings, read: Read, data: Path) -> dict[str, Any]:
         for item, close_up in close_ups:
             item["closeUp"] = close_up
     images = [held[example.path] for example in findings.examples if example.path in held]
-    shown_folder = f"{from_data(folder, data)}/" if data in Path(folder).parents else ""
-    return {"folder": shown_folder, "images": images, "suspects": listed}
+    cells = {cell for example in findings.examples if example.path in held for cell in example.cells}
+    return {"folder": folder, "images": images, "suspects": listed}, cells
 
 
 def data_address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _listed(suspect: Suspect, folder: str) -> dict[str, Any]:
+def _listed(suspect: Suspect, name: str) -> dict[str, Any]:
     boxes = {"labelBox": suspect.label_box, "predictedBox": suspect.predicted_box}
     return {
-        "file": os.path.relpath(suspect.path, folder),
+        "file": name,
         "caption": suspect.caption,
         "annotation": str(suspect.annotation_id),
         "window": _window_around(suspect.label_box or suspect.predicted_box),
@@ -86,10 +85,10 @@ def _window_around(box: Sequence[float] | None) -> list[int] | None:
     return [round(x + (width - side) / 2), round(y + (height - side) / 2), side, side]
 
 
-def _content(example: Example, pixels: np.ndarray, picture: np.ndarray, folder: str) -> dict[str, Any]:
+def _content(example: Example, pixels: np.ndarray, picture: np.ndarray, name: str) -> dict[str, Any]:
     assert example.layers is not None
     return {
-        "file": os.path.relpath(example.path, folder),
+        "file": name,
         "size": example.size or pixels.shape[1::-1],
         "picture": _encoded(picture),
         **example.layers(),

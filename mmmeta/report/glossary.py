@@ -2,7 +2,7 @@
 
 _AP = "average precision, which is high when the surest detections are right and every object is found"
 _OF_COCO = {
-    "mAP": ("AP", f"{_AP}. It is the mean over the classes, and over IoUs from 0.5 to 0.95 for a match."),
+    "mAP": ("AP", f"{_AP}. It is the mean over the classes, and over how closely a match must fit."),
     "mAP_50": ("AP50", "AP where a loose fit, with an IoU of 0.5, is a match."),
     "mAP_75": ("AP75", "AP where only a close fit, with an IoU of 0.75, is a match."),
     "mAP_s": ("AP, small", "AP of the objects under 32 x 32 pixels."),
@@ -17,7 +17,8 @@ _MEANINGS = {
     },
     "mIoU": (
         "mIoU",
-        "each class's IoU between its labelled and its predicted pixels, averaged over the classes.",
+        "the area that a class's labelled and predicted pixels share, over the area that they cover together "
+        "(IoU, intersection over union), averaged over the classes.",
     ),
     "aAcc": ("pixel accuracy", "the share of all labelled pixels that are right. Large classes decide it."),
     "mAcc": ("mean recall", "the share of a class's pixels that are found, averaged over the classes."),

@@ -2,6 +2,7 @@
 
 const CARDS_AT_ONCE = 12;
 const SUSPECTS_AT_ONCE = 20;
+const MOST_PRINTED_SUSPECTS = 200;
 const PLOT = { left: 40, top: 10, width: 370, height: 170 };
 const CURVES = [
   ["precision", "#2f7de1"],
@@ -14,6 +15,7 @@ class Cards {
   constructor(section, atOnce, cardOf) {
     this.holder = section.querySelector(".cards");
     this.more = section.querySelector(".more");
+    this.printed = section.querySelector(".printed:has(+ .cards)");
     this.atOnce = atOnce;
     this.cardOf = cardOf;
     this.more.addEventListener("click", () => {
@@ -40,6 +42,9 @@ class Cards {
     const left = this.entries.length - this.holder.children.length;
     this.more.hidden = left === 0;
     this.more.textContent = `Show more (${left} left)`;
+    this.printed.textContent = left
+      ? `The first ${this.holder.children.length} of ${this.entries.length} are printed.`
+      : "";
   }
 }
 
@@ -75,7 +80,7 @@ function drawGallery(count) {
   }
   gallery.show(entries, count);
   byId("matches").textContent = isFiltered()
-    ? `${entries.length} of the ${data.images.length} images here: ${filterInWords()}.`
+    ? `${entries.length} of the ${data.images.length} on this page: ${filterInWords()}.`
     : "";
 }
 
@@ -110,7 +115,7 @@ function connectFilters() {
   });
   for (const button of document.querySelectorAll("[data-filter]")) {
     button.addEventListener("click", () => {
-      setStep(data.bestStep); // at which the tables count
+      setStep(data.countedStep); // at which the tables count
       setFilter(JSON.parse(button.dataset.filter));
       byId("gallery").scrollIntoView();
       byId("gallery").querySelector("h2").focus();
@@ -127,8 +132,9 @@ function setStep(step) {
     slider.querySelector("input").setAttribute("aria-valuetext", threshold);
     slider.querySelector("output").textContent = threshold;
     slider.querySelector("span").textContent =
-      `precision ${perCent(precision)}, recall ${perCent(recall)}${step === data.bestStep ? " (best F1)" : ""}`;
+      `precision ${perCent(precision)}, recall ${perCent(recall)}${step === data.countedStep ? " (as in the tables)" : ""}`;
   }
+  byId("printed-threshold").textContent = `The pictures have the detections with a score of ${threshold} or more.`;
   drawThresholdPlot();
 }
 
@@ -190,20 +196,29 @@ function showSuspects() {
   const images = new Map(data.images.map((image) => [image.file, image]));
   const cards = new Cards(byId("suspects"), SUSPECTS_AT_ONCE, suspectCard);
   cards.show(data.suspects.map((suspect) => ({ suspect, image: images.get(suspect.file) })));
+  addEventListener("beforeprint", () => cards.extend(MOST_PRINTED_SUSPECTS));
   cards.holder.addEventListener(
     "click",
     () => {
-      setStep(data.bestStep); // the disputed detection must be drawn, and in full
+      setStep(data.countedStep); // the disputed detection must be drawn, and in full
       setFilter({});
     },
     { capture: true },
   );
 }
 
+function hintAtHiddenColumns() {
+  const matrix = document.querySelector("#matrix .wide");
+  new ResizeObserver(() => {
+    byId("sideways").hidden = matrix.scrollWidth <= matrix.clientWidth;
+  }).observe(matrix);
+}
+
 connectViewer();
 connectFilters();
 connectSliders();
 connectSorting();
-setStep(data.bestStep);
+hintAtHiddenColumns();
+setStep(data.countedStep);
 showSuspects();
 drawGallery();

@@ -5,7 +5,10 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from mmmeta.engine.side_scores import SAMPLE_IMAGES, SAMPLE_SCORE
+from mmmeta.utils.wording import amount
 
 
 def logged(folder: Path) -> Iterator[dict[str, Any]]:
@@ -20,6 +23,21 @@ def series(records: Sequence[dict[str, Any]], name: str) -> list[tuple[int, floa
     return sorted({record["step"]: record[name] for record in records if name in record}.items())
 
 
+class Curve(NamedTuple):
+    """The main score over a run."""
+
+    points: Sequence[tuple[int, float]] = ()  # a step and the score
+    sample: int | None = None  # the number of validation images, if not all were scored
+
+
+def score_curve(records: Sequence[dict[str, Any]], main_score: str) -> Curve:
+    whole = series(records, main_score)
+    sampled = series(records, SAMPLE_SCORE)
+    if len(sampled) > len(whole):
+        return Curve(sampled, int(series(records, SAMPLE_IMAGES)[-1][1]))
+    return Curve(whole)
+
+
 def run_plot(records: Sequence[dict[str, Any]], headline: str, by_epoch: bool) -> tuple[bytes, bool]:
     """Return a PNG file, and whether it has any curve. A single point is none."""
     from matplotlib.figure import Figure
@@ -32,6 +50,9 @@ def run_plot(records: Sequence[dict[str, Any]], headline: str, by_epoch: bool) -
     curves = {}
     for titles, names in panels.items():
         lines = {name: series(records, name) for name in sorted(names)}
+        if titles[0] == "Validation" and SAMPLE_SCORE in keys:
+            images = amount(int(series(records, SAMPLE_IMAGES)[-1][1]), "image")
+            lines[f"on a fixed sample of {images}"] = series(records, SAMPLE_SCORE)
         if any(len(points) > 1 for points in lines.values()):
             curves[titles] = lines
     figure = Figure(figsize=(5 * max(len(curves), 1), 3.2), layout="constrained")

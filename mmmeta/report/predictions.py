@@ -29,7 +29,7 @@ _PICKLES = (".pkl", ".pickle")
 
 def prediction_writers(cfg: Config, flags: Flags, data: DatasetInfo, collector: Collector) -> list[Hook]:
     """Return the hooks that the flags ask for, and give the config's evaluator what they need."""
-    inputs = [Path(cfg.load_from), *(summary.split.labels for summary in data.summaries)]
+    inputs = [Path(cfg.load_from), *(summary.split.labels for summary in data.members())]
     metrics = list(walk(cfg.test_evaluator))
     hooks: list[Hook] = []
     if flags.show_dir:

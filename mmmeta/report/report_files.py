@@ -37,7 +37,7 @@ def write_report(
     Returns the history's new entry.
     """
     history = history_in(out.path)
-    metrics = {name: value if math.isfinite(value) else None for name, value in scores.items()}
+    metrics = for_json(scores)
     entry = {**facts, "folder": log_folder.as_posix(), "metrics": metrics}
 
     def write_history() -> None:
@@ -58,11 +58,11 @@ def write_report(
             _write_twice(out, log_folder, PREDICTIONS, None if records is None else json.dumps(records))
     if collector.analysis:
         with optional("the analysis of errors"):
-            findings = collector.analysis.findings(collector.loop.evaluator.metrics)
+            findings = collector.analysis.findings(collector.loop.evaluator.metrics, collector.threshold)
     if findings:
         _write_twice(out, log_folder, SUSPECTS, _suspect_table(findings.suspects))
-    if findings and findings.threshold is not None:
-        entry["score_threshold"] = findings.threshold
+    if findings and findings.best_threshold is not None:
+        entry["score_threshold"] = findings.best_threshold
     caveats = [*collector.caveats, *(commonest_answer(findings, collector.classes) if findings else ())]
     if caveats:
         entry["caveats"] = caveats
@@ -76,7 +76,7 @@ def write_pictures(
 ) -> None:
     """Write the sheet of predictions, the curves and the page."""
     with optional(SHEET):
-        shown = list(collector.pictures(entry.get("score_threshold", SCORE_THRESHOLD)))
+        shown = list(collector.pictures(collector.threshold or entry.get("score_threshold", SCORE_THRESHOLD)))
         if shown:
             pictures, captions = zip(*shown, strict=True)
             _write_twice(out, log_folder, SHEET, sheet(pictures, captions, columns=4))
@@ -87,14 +87,11 @@ def write_pictures(
             picture, has_a_curve = plots.run_plot(logged, collector.task.results.headline, collector.by_epoch)
             out.write(CURVES, picture)
             curves = picture if has_a_curve else None
-        validation_scores = []
-        if entry.get("command") == "train":
-            validation_scores = [
-                score for _, score in plots.series(logged, collector.task.results.main_score)
-            ]
         if entry["metrics"]:
             setting = setting_of(collector.cfg, collector.mode, entry.get("checkpoint"), out.path)
-            html = page.render(collector, findings, entry, curves, validation_scores, setting)
+            is_of_this_model = setting.length and setting.folder.resolve() == out.path.resolve()
+            curve = plots.score_curve(logged if is_of_this_model else [], collector.task.results.main_score)
+            html = page.render(collector, findings, entry, curves, curve, setting)
             _write_twice(out, log_folder, PAGE, html)
 
 
@@ -105,6 +102,10 @@ def _write_twice(out: Folder, log_folder: Path, name: str, content: Any) -> None
             out.remove(path)
         else:
             out.write(path, content)
+
+
+def for_json(scores: Mapping[str, float]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}
 
 
 def _json(content: Any) -> str:

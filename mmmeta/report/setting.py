@@ -1,6 +1,7 @@
 """What was scored: the model in words, and what a command needs to train it again."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from mmmeta.config.files import stored
 from mmmeta.config.files.reading import read_config
 from mmmeta.config.model_file import is_onnx
 from mmmeta.config.tiling import tiling_of
+from mmmeta.datasets.info import root_of
 from mmmeta.models.backbones.same_arch import changes_in
 from mmmeta.tasks import task_of
 from mmmeta.tasks.resizing import evaluated_scale
@@ -24,33 +26,45 @@ class Setting:
     folder: Path = Path()  # new runs are named after it
     length: tuple[str, int] | None = None  # a flag and its value
     size: int | None = None  # as --size means it; None with tiles
-    from_scratch_on: Path | None = None  # the data, if no pretrained weights were used
-    data: Path = Path()  # the folder of the scored data
+    from_scratch_on: tuple[Path, ...] = ()  # the training data, if no pretrained weights were used
+    sources: tuple[Path, ...] = ()  # the folders of the scored data, and then of any other
 
 
 def setting_of(cfg: Config, mode: str, checkpoint: str | None, work_dir: Path) -> Setting:
     """Return the setting from an evaluation's config. A saved run is trained again from its own."""
     run = Path(checkpoint).parent if checkpoint else work_dir.absolute()
-    data = _data_root(cfg, mode)
+    scored = _sources(cfg, mode)
     is_model_file = bool(checkpoint) and Path(checkpoint or "").suffix != ".pth"
     if not is_model_file and stored.is_saved_run(run):
         cfg = cfg if mode == "val" else read_config(run / stored.CONFIG)
         length = ("--epochs" if schedule.by_epoch(cfg) else "--iters", schedule.length_of(cfg))
         is_pretrained = cfg.get("load_from") or (cfg.model.get("backbone") or {}).get("init_cfg")
-        scratch = None if is_pretrained else _data_root(cfg, "train")
+        trained_on = _sources(cfg, "train")
         arguments: tuple[str | Path, ...] = (run / stored.CONFIG,)
         if cfg.get("resume") and checkpoint:  # its config names a checkpoint that a later one has replaced
             arguments += ("--weights", Path(checkpoint))
-        return Setting(arguments, run, length, _size(cfg), scratch, data or Path())
-    if not data:
+        sources = _folders([*scored, *trained_on])
+        return Setting(arguments, run, length, _size(cfg), () if is_pretrained else trained_on, sources)
+    if not scored:
         return Setting()
     weights = ("--weights", Path(checkpoint)) if checkpoint and not is_onnx(cfg) else ()
-    return Setting(("--data", data, *weights), work_dir.absolute(), size=_size(cfg), data=data)
+    return Setting(
+        (*as_data_flags(scored), *weights), work_dir.absolute(), size=_size(cfg), sources=_folders(scored)
+    )
 
 
-def _data_root(cfg: Config, split: str) -> Path | None:
-    root = datasets(cfg[f"{split}_dataloader"])[0].get("data_root")
-    return Path(os.path.abspath(root)) if root else None
+def as_data_flags(sources: Iterable[Path]) -> list[str | Path]:
+    return [word for source in sources for word in ("--data", source)]
+
+
+def _sources(cfg: Config, split: str) -> tuple[Path, ...]:
+    dataset = datasets(cfg[f"{split}_dataloader"])[0]
+    paths = [item["source"] for item in dataset.get("sources") or ()] or [dataset.get("data_root")]
+    return tuple(Path(os.path.abspath(path)) for path in paths if path)
+
+
+def _folders(sources: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(root_of(path) if path.is_file() else path for path in sources))
 
 
 def _size(cfg: Config) -> int | None:

@@ -7,11 +7,16 @@ import numpy as np
 
 from mmmeta.evaluation.analysis.findings import Findings
 from mmmeta.report import advice
+from mmmeta.report.plots import Curve
 from mmmeta.report.setting import Setting
+from mmmeta.utils.wording import amount, with_count
 
 _FEW_IMAGES = 50
 _LOPSIDED = 0.8  # one class's share, beyond which any accuracy looks good
 _NOTICEABLE = 0.01  # of full marks
+_CLEAR = 0.02  # of full marks, as a change of the score over a run
+_HARDLY_ANY = 0.05  # of full marks
+_ABOUT_HALF = 0.6  # of a run's steps, since --minutes moves its validations
 _WEAK = 0.8  # of full marks; a class or a model above it needs no remark
 _MOSTLY_IN_ONE_IMAGE = 0.5
 _LOOSE = 0.5  # AP75 over AP50
@@ -28,11 +33,11 @@ def remarks(
     findings: Findings | None,
     classes: Sequence[str],
     scores: Mapping[str, float | None],
-    curve: Sequence[float],
+    curve: Curve,
     full_marks: float,
     setting: Setting,
 ) -> list[Remark]:
-    """Return the verdict. `scores` start with the main one. A run that was just trained has a `curve`."""
+    """Return the verdict. `scores` start with the main one."""
     lines = []
     if findings:
         lines += [
@@ -43,9 +48,10 @@ def remarks(
     if setting.from_scratch_on and (next(iter(scores.values()), None) or 0) < _WEAK * full_marks:
         lines.append(Remark("The model was trained from scratch.", step=advice.pretrained(setting)))
     # A command is given once, where it first applies.
-    steps = [line.step for line in lines]
+    commands = [line.step and line.step.command for line in lines]
     return [
-        line._replace(step=None) if line.step in steps[:index] else line for index, line in enumerate(lines)
+        line._replace(step=None) if commands[index] in commands[:index] else line
+        for index, line in enumerate(lines)
     ]
 
 
@@ -55,9 +61,8 @@ def certainty(findings: Findings, score: float, full_marks: float) -> str:
     low = shown(max(score - margin, 0), full_marks)
     high = shown(min(score + margin, full_marks), full_marks)
     if low == high:
-        return (
-            f"Resampling these {images:,} images does not move the score, so how sure it is cannot be told."
-        )
+        what = "Resampling [this one image|these {} images] does not move the score"
+        return f"{with_count(what, images)}, so how sure it is cannot be told."
     line = f"On other such images, expect {low} to {high}: a 95% interval, from resampling these {images:,}."
     return f"{line} With so few, the interval itself is rough." if images < _FEW_IMAGES else line
 
@@ -65,7 +70,7 @@ def certainty(findings: Findings, score: float, full_marks: float) -> str:
 def commonest_answer(findings: Findings, classes: Sequence[str]) -> Iterator[str]:
     """Say what a model that has learnt nothing would get right, if this one does hardly better."""
     total = findings.counts.sum()
-    if findings.threshold is not None or not total:  # a detector has no such answer
+    if findings.cut or not total:  # a detector has no such answer
         return
     label = int(findings.counts.argmax())
     by_guessing = findings.counts[label] / total
@@ -81,8 +86,9 @@ def _of_the_costliest(findings: Findings, full_marks: float, setting: Setting) -
     worst = max(findings.losses, key=lambda loss: loss.lost)
     if worst.lost >= _NOTICEABLE * full_marks:
         text = (
-            f"The costliest error is “{worst.kind}”: {worst.meaning}. There are {worst.number:,}, and "
-            f"without them {findings.score} would be {shown(worst.lost, full_marks)} higher."
+            f"The costliest error is “{worst.kind}”: {worst.meaning}. "
+            f"{with_count('There [is|are] {}, and without [it|them]', worst.number)} {findings.score} would "
+            f"be {shown(worst.lost, full_marks)} higher."
         )
         yield Remark(text, {"kind": worst.kind}, advice.against(worst.kind, findings, setting))
 
@@ -121,17 +127,33 @@ def _of_the_fit(scores: Mapping[str, float | None], setting: Setting) -> Iterato
     close = scores.get(f"{main}_75")
     if loose and close is not None and loose >= _LOOSE and close < _LOOSE * loose:
         text = f"Objects are found, but fitted loosely: AP50 is {loose:.3f}, and AP75 only {close:.3f}."
-        yield Remark(text, step=advice.larger(setting) or advice.longer(setting))
+        yield Remark(text, step=advice.larger(setting))
 
 
-def _of_training(curve: Sequence[float], full_marks: float, setting: Setting) -> Iterator[Remark]:
-    if len(curve) < 2:
+def _of_training(curve: Curve, full_marks: float, setting: Setting) -> Iterator[Remark]:
+    """Say whether to train longer. What the second half of a run gained, twice its length may gain again."""
+    first_half = [score for step, score in curve.points if step <= _ABOUT_HALF * curve.points[-1][0]]
+    if not first_half:
         return
-    if max(curve) - curve[-1] >= _NOTICEABLE * full_marks:
-        best = shown(max(curve), full_marks)
-        yield Remark(f"The score fell from {best} to {shown(curve[-1], full_marks)} by the end of the run.")
-    elif curve[-1] - max(curve[:-1]) >= 2 * _NOTICEABLE * full_marks:
-        yield Remark("The score was still rising at the end of the run.", step=advice.longer(setting))
+    best = max(score for _, score in curve.points)
+    last = curve.points[-1][1]
+    halfway = first_half[-1]
+    score = (
+        f"On a fixed sample of {amount(curve.sample, 'validation image')}, the score"
+        if curve.sample
+        else "The score"
+    )
+    change = f"from {shown(halfway, full_marks)} to {shown(last, full_marks)} in the second half of the run"
+    if best < _HARDLY_ANY * full_marks:
+        text = f"{score} never passed {shown(best, full_marks)}: the model has hardly begun to learn."
+        yield Remark(text, step=advice.longer(setting))
+    elif last - halfway >= _CLEAR * full_marks:
+        yield Remark(f"{score} rose {change}, so a longer one should gain.", step=advice.longer(setting))
+    elif best - last >= _CLEAR * full_marks:
+        fall = f"from {shown(best, full_marks)} to {shown(last, full_marks)}"
+        yield Remark(f"{score} fell {fall} by the end of the run, so a longer one is unlikely to help.")
+    else:
+        yield Remark(f"{score} went {change}, so a longer one would gain little.")
 
 
 def class_score_title(name: str) -> str:

@@ -9,8 +9,21 @@ const viewer = { entries: [], place: 0, window: [0, 0, 1, 1], pointers: new Map(
 
 function openViewer(entries, place) {
   viewer.entries = entries;
+  if (!history.state?.isViewer) history.pushState({ isViewer: true }, "");
   byId("viewer").showModal();
   showEntry(place);
+}
+
+// The open viewer is a step in the browser's history, so Back closes it and Forward opens it again.
+function connectHistory() {
+  history.replaceState(null, ""); // a page that was loaded again has no viewer to return to
+  addEventListener("popstate", () => {
+    if (history.state?.isViewer && viewer.entries.length) openViewer(viewer.entries, viewer.place);
+    else byId("viewer").close();
+  });
+  byId("viewer").addEventListener("close", () => {
+    if (history.state?.isViewer && !byId("viewer").open) history.back();
+  });
 }
 
 function showEntry(place) {
@@ -19,7 +32,8 @@ function showEntry(place) {
   const { image, suspect } = viewer.entries[place];
   viewer.window = suspect?.window ? [...suspect.window] : [0, 0, ...image.size];
   byId("path").textContent = data.folder + image.file;
-  const legend = [...(byId("legend")?.children ?? [])].map((item) => item.cloneNode(true));
+  const keys = [suspect?.labelBox && document.querySelector("#suspects .legend span"), ...(byId("legend")?.children ?? [])];
+  const legend = keys.filter(Boolean).map((item) => item.cloneNode(true));
   byId("viewer-legend").replaceChildren(...legend, ...(task.legend?.(image) ?? []));
   drawViewer();
 }
@@ -31,13 +45,15 @@ function drawViewer() {
   );
   const panes = task.panes(image, shown).map(([title, canvas]) => {
     if (suspect?.closeUp) canvas.firstChild.after(placed(suspect.closeUp, suspect.window));
-    if (suspect && data.unit === "pixels") canvas.append(...shapesOfSuspect(suspect));
+    if (suspect) canvas.append(...shapesOfSuspect(suspect));
+    if (suspect && data.unit === "objects") canvas.append(tagOfSuspect(suspect));
     return html("div", {}, canvas, title ? html("span", {}, title) : "");
   });
   const hadFocus = byId("panes").contains(document.activeElement);
   byId("panes").replaceChildren(...panes);
   if (hadFocus) byId("panes").focus();
   byId("panes").classList.toggle("see-through", Boolean(byId("see-through")?.checked));
+  byId("panes").classList.toggle("on-a-suspect", Boolean(suspect));
   byId("caption").textContent =
     `${viewer.place + 1} of ${viewer.entries.length}. ${suspect?.caption ?? task.caption(image)}`;
   byId("pointed").textContent =
@@ -95,6 +111,14 @@ function sayWhatIsPointedAt(event) {
   if (words) byId("pointed").textContent = words;
 }
 
+function bringIntoView({ target }) {
+  if (!target.matches(".shape:focus-visible")) return; // a pointer can only reach what is in view
+  const { x, y, width, height } = target.getBBox();
+  const [left, top, across, down] = viewer.window;
+  if (x < left || y < top || x + width > left + across || y + height > top + down)
+    pan(x + width / 2 - (left + across / 2), y + height / 2 - (top + down / 2));
+}
+
 // One pointer drags, and two pinch.
 function followPointer(event) {
   const before = viewer.pointers.get(event.pointerId);
@@ -137,6 +161,7 @@ function connectViewer() {
     box.addEventListener("change", drawViewer);
   byId("viewer").addEventListener("keydown", obeyKey);
   panes.addEventListener("focusin", sayWhatIsPointedAt);
+  panes.addEventListener("focusin", bringIntoView);
   panes.addEventListener("pointermove", followPointer);
   panes.addEventListener("pointerdown", (event) => {
     viewer.pointers.set(event.pointerId, event);
@@ -154,4 +179,5 @@ function connectViewer() {
     { passive: false },
   );
   addEventListener("resize", applyWindow);
+  connectHistory();
 }

@@ -1,10 +1,13 @@
 """What a model is for. A task has four parts, and other code asks the one that it needs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from mmengine.config import Config
 
 from mmmeta.tasks import task_configs, task_data, task_exports, task_results
+from mmmeta.utils.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -65,3 +68,13 @@ def task_named(name: str) -> Task:
 def task_reading(labels: str) -> Task:
     """Return the most general task for this kind of labels."""
     return next(task for task in reversed(TASKS) if task.data.labels == labels)
+
+
+def task_for_all(tasks: Mapping[Path, Task]) -> Task:
+    """Return the one, among the sources' own tasks, that can learn from all of them."""
+    kinds = {task.data.labels for task in tasks.values()}
+    for task in reversed(TASKS):
+        if task in tasks.values() and kinds <= {task.data.labels, *task.data.other_labels}:
+            return task
+    each = "; ".join(f"{source} is for {task.title}" for source, task in tasks.items())
+    raise UserError(f"the sources must be for one task, but {each}.")

@@ -6,30 +6,39 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mmmeta.datasets.checks.leaks import MOST_COMPARED, check_scored_splits, near_copies
+from mmmeta.datasets import formats
+from mmmeta.datasets.checks.leaks import check_scored_splits
+from mmmeta.datasets.checks.prelabels import check_prelabels
 from mmmeta.datasets.images.decoding import Decoding, range_note, range_of
-from mmmeta.datasets.images.identity import digest
-from mmmeta.datasets.info import DatasetInfo, Request, Split
-from mmmeta.datasets.splitting.choosing import choose_held_out
-from mmmeta.datasets.splitting.parts import Part, holding_out, is_chosen, side_of, with_side
+from mmmeta.datasets.info import OBJECTS, DatasetInfo, Request, Split, root_of
+from mmmeta.datasets.sources import join_readings
+from mmmeta.tasks.scored_images import (
+    read_for_testing,
+    read_for_training,
+    seen_files,
+    with_one_validation,
+    with_something_to_score,
+)
 from mmmeta.tasks.task_data import TaskData
 from mmmeta.utils.errors import UserError
-from mmmeta.utils.wording import amount
 
 
 def read_dataset(data: TaskData, request: Request, earlier: Sequence[Split] = ()) -> DatasetInfo:
     """Read the splits for training or for a test. `earlier` is where the weights' training images were."""
-    if request.is_the_models_data:
-        splits = [replace(split, origin=request.known.origin) for split in request.splits]
-        request = replace(request, splits=splits)
-    if request.splits[0].name == "train":
-        info = _for_training(data, request, earlier)
+    earlier = [member for split in earlier for member in split.members]
+    if request.splits[0].of_each_source:
+        requests = _request_for_each_source(data, request, earlier)
+        readings = {source: _read_source(data, each, earlier) for source, each in requests.items()}
+        info = join_readings(readings, request, data.labels)
+    else:
+        info = _read_source(data, request, earlier)
+    if request.is_for_training:
         training_files = info.training_files()
     else:
-        info = _for_testing(data, request)
-        training_files = _seen_files(data, request, [*earlier, *request.others])
+        others = [member for split in request.others for member in split.members]
+        training_files = seen_files(data, request, [*earlier, *others])
     check_scored_splits(info, training_files, request.seen, request.is_thorough)
-    if request.seen.is_lost and any(split.part for split in request.splits):
+    if request.seen.is_lost and any(member.part for split in request.splits for member in split.members):
         info.remarks.caveats.append(
             "An exported model does not say which images it was trained on. If this data has some, the "
             "score flatters; the run's work directory, in place of the file, keeps them out."
@@ -37,8 +46,62 @@ def read_dataset(data: TaskData, request: Request, earlier: Sequence[Split] = ()
     decoding = _decoding(request, info)
     if decoding.range and info.headers.files_16_bit:
         info.remarks.notes.append(range_note(decoding.range))
+    return replace(info, root=Path(os.path.abspath(request.root)), decoding=decoding)
+
+
+def _read_source(data: TaskData, request: Request, earlier: Sequence[Split]) -> DatasetInfo:
+    request = _with_saved_facts(request, earlier)
+    info = (
+        read_for_training(data, request, earlier)
+        if request.is_for_training
+        else read_for_testing(data, request)
+    )
+    check_prelabels(info, data.labels, is_new_run=request.is_for_training and not request.known.classes)
+    return replace(info, as_stored=_is_labelled_as_stored(data, request, info))
+
+
+def _with_saved_facts(request: Request, earlier: Sequence[Split]) -> Request:
+    """Return the request with what the model's run decided of these very files, if it read them."""
     root = Path(os.path.abspath(request.root))
-    return replace(info, root=root, decoding=decoding, as_stored=_is_labelled_as_stored(data, request, info))
+    saved = next(
+        (split for split in earlier if split.source and root_of(split.source) == request.root.absolute()),
+        None,
+    )
+    if saved and request.known.classes:
+        request = replace(
+            request, known=replace(request.known, root=root, origin=saved.origin, codes=saved.codes)
+        )
+    if not request.is_the_models_data:
+        return request
+    return replace(request, splits=[replace(split, origin=request.known.origin) for split in request.splits])
+
+
+def _request_for_each_source(
+    data: TaskData, request: Request, earlier: Sequence[Split]
+) -> dict[Path, Request]:
+    by_source: dict[Path, list[Split]] = {}
+    for split in request.splits:
+        for member in split.members:
+            assert member.source
+            by_source.setdefault(member.source, []).append(member)
+    if request.is_for_training:
+        by_source = with_one_validation(data, by_source, request.seen, earlier)
+    else:
+        by_source = with_something_to_score(data, by_source, request.seen)
+
+    others = [member for split in request.others for member in split.members]
+    requests = {}
+    for source, splits in by_source.items():
+        has_objects = formats.format_of(splits[0], data.labels).labels == OBJECTS
+        requests[source] = replace(
+            request,
+            root=root_of(source),
+            splits=splits,
+            others=[split for split in others if split.source == source],
+            names=() if has_objects else request.names,  # objects are chosen once they are joined
+            is_thorough=True,  # so no source is left to its framework's own data set
+        )
+    return requests
 
 
 def _decoding(request: Request, info: DatasetInfo) -> Decoding:
@@ -61,98 +124,3 @@ def _is_labelled_as_stored(data: TaskData, request: Request, info: DatasetInfo) 
         with suppress(UserError, OSError):  # a test does not need the other splits
             headers = data.describe(replace(request, splits=splits, needs_masks=())).headers
     return headers.stored > headers.upright
-
-
-def _for_training(data: TaskData, request: Request, earlier: Sequence[Split]) -> DatasetInfo:
-    """Choose the validation images, if the data has none, among those that the weights have not seen."""
-    shared = next((split for split in request.splits if split.part), None)
-    if shared is None:
-        return data.describe(request)
-    whole = replace(shared, name="train", part=None)
-    files = data.image_files(whole)
-    seen = request.seen
-    part = shared.part if is_chosen(shared.part) else None
-    if part is None and request.known.classes and earlier:  # a resumed run
-        part = earlier[0].part
-    held_out = set(data.image_files(_side(shared, part, "val"))) if part else set()
-    if part and 0 < len(held_out) < len(files) and (not seen or _is_unchanged(files, held_out, request)):
-        return data.describe(_with_part(request, part))
-
-    info = data.describe(replace(request, splits=[whole]))
-    if not info.summaries:
-        raise UserError(f"{shared.images} is ADE20K, but is not split into training and validation.")
-    classes = info.summaries[0].classes_an_image
-    trained = {path for path in files if path in seen}
-    copies = _copies_of_seen_files(data, request, files, earlier) if len(trained) < len(seen) else set()
-    chosen = choose_held_out(files, classes, trained | copies, held_out)
-    if not chosen and copies:  # as from a fixed camera. The check for leaks then says that the score flatters
-        chosen = choose_held_out(files, classes, trained, held_out)
-    if not chosen and trained:
-        raise UserError(
-            f"the weights were trained on the images in {shared.images}, so none is left to validate on. "
-            "Add new images, or a val split."
-        )
-    if not chosen:
-        raise UserError(f"{shared.labels} has too few images to hold some out for validation.")
-    return data.describe(_with_part(request, holding_out(map(shared.name_of, chosen))))
-
-
-def _is_unchanged(files: Sequence[Path], held_out: set[Path], request: Request) -> bool:
-    """Say whether the weights have seen all of the training side, and nothing that is only on the other."""
-    training = [path for path in files if path not in held_out]
-    in_training = set(map(digest, training))
-    has_leaked = any(path in request.seen and digest(path) not in in_training for path in held_out)
-    return not has_leaked and all(path in request.seen for path in training)
-
-
-def _for_testing(data: TaskData, request: Request) -> DatasetInfo:
-    """Take all the images that the model was not trained on, if the data has no split of its own."""
-    split = request.splits[0]
-    if not split.part:
-        return data.describe(request)
-    whole = replace(split, part=None)
-    files = data.image_files(whole)
-    seen = request.seen
-    if not seen and seen.some_names and seen.some_names <= {path.name for path in files}:
-        return data.describe(_with_part(request, "val"))
-    new = [path for path in files if path not in seen]
-    wants_training_side = side_of(split.part) == "train"
-    if is_chosen(split.part) and (wants_training_side or not new):
-        return data.describe(request)
-    if len(new) == len(files) or (wants_training_side and not new):
-        return data.describe(replace(request, splits=[whole]))
-    if not new:
-        raise UserError(f"the model was trained on every image in {request.root}, so none is left to score.")
-    info = data.describe(_with_part(request, holding_out(map(split.name_of, new))))
-    if not wants_training_side:
-        left_out = amount(len(files) - len(new), "image")
-        info.remarks.notes.append(f"Left out {left_out} that the model was trained on.")
-    return info
-
-
-def _seen_files(data: TaskData, request: Request, splits: Sequence[Split]) -> list[Path]:
-    """Return the weights' training images that these splits still have."""
-    files: dict[str, Path] = {}
-    for split in splits if 0 < len(request.seen) <= MOST_COMPARED else ():
-        with suppress(UserError, OSError):  # nothing needs the earlier data
-            present = data.image_files(replace(split, part=None))
-            files |= {digest(path): path for path in present if path in request.seen}
-    return list(files.values())
-
-
-def _copies_of_seen_files(
-    data: TaskData, request: Request, files: Sequence[Path], earlier: Sequence[Split]
-) -> set[Path]:
-    unknown = [path for path in files if path not in request.seen]
-    originals = _seen_files(data, request, earlier)
-    if not unknown or not originals or len(unknown) + len(originals) > MOST_COMPARED:
-        return set()
-    return near_copies(unknown, originals)
-
-
-def _with_part(request: Request, part: Part) -> Request:
-    return replace(request, splits=[_side(split, part, side_of(split.part)) for split in request.splits])
-
-
-def _side(split: Split, part: Part, side: str | None) -> Split:
-    return replace(split, part=with_side(part, side)) if side else split

@@ -9,6 +9,7 @@ import numpy as np
 from mmengine.config import Config, ConfigDict
 
 from mmmeta.datasets.info import DatasetInfo, Split
+from mmmeta.datasets.sources import as_settings
 from mmmeta.models.backbones.variants import find_arch, name_in
 from mmmeta.tasks import resizing
 from mmmeta.tasks.channels import fit_channels
@@ -111,6 +112,9 @@ class DetectionConfig(TaskConfig):
                     metric.origin = split.origin
                 if split.format or "format" in metric:
                     metric["format"] = split.format
+                metric.pop("sources", None)
+                if split.of_each_source:
+                    metric.sources = as_settings(split)
 
     def sized_side(self, size: tuple[int, int]) -> int:
         return max(size)

@@ -70,8 +70,12 @@ class TaskData(ABC):
     @abstractmethod
     def image_files(self, split: Split) -> list[Path]: ...
 
+    def examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
+        for member in split.members:
+            yield from self._examples(member, info, files)
+
     @abstractmethod
-    def examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]: ...
+    def _examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]: ...
 
     @abstractmethod
     def regions(self, pixels: np.ndarray, truth: Any) -> Iterator[LabelledRegion]: ...
@@ -90,7 +94,7 @@ class DetectionData(TaskData):
     def image_files(self, split: Split) -> list[Path]:
         return [split.images / image["file_name"] for image in list_objects(split)["images"]]
 
-    def examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
+    def _examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
         """Yield each image shrunk, since a thousand masks of a large photo would fill the memory."""
         coco = list_objects(split)
         shown = {image["id"]: image for image in coco["images"] if split.images / image["file_name"] in files}
@@ -164,10 +168,10 @@ class SemanticSegmentationData(TaskData):
     def image_files(self, split: Split) -> list[Path]:
         return [path for path, _ in list_pairs(split)]
 
-    def examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
+    def _examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
         decoding = Decoding(range=info.decoding.range)
         for path, label_map in [pair for pair in list_pairs(split) if pair[0] in files]:
-            labels = read_labels(label_map, info.codes)
+            labels = read_labels(label_map, split.codes or info.codes)
             size = (labels.shape[1], labels.shape[0])
             pixels = read_labelled(path, size, info.as_stored, decoding)
             yield path, pixels, Segmentation(labels, info.classes)
@@ -204,7 +208,7 @@ class ClassificationData(TaskData):
     def image_files(self, split: Split) -> list[Path]:
         return [path for path, _ in list_examples(split)]
 
-    def examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
+    def _examples(self, split: Split, info: DatasetInfo, files: Collection[Path]) -> Iterator[Example]:
         for path, name in [example for example in list_examples(split) if example[0] in files]:
             pixels = read_image(path, Decoding(range=info.decoding.range))
             yield path, pixels, Classification(np.array(info.classes) == name, info.classes)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from rich import progress
 from rich.console import Console
+from rich.table import Column
 from rich.text import Text
 
 
@@ -26,7 +27,10 @@ class Progress:
         self.bar = progress.Progress(
             progress.TextColumn("{task.description:<5} [{task.percentage:3.0f}%]", markup=False),
             *([progress.BarColumn(20)] if console.is_terminal else []),
-            "{task.completed}/{task.total}  {task.fields[detail]}",
+            # This column alone wraps, where a terminal is narrow.
+            progress.TextColumn(
+                "{task.completed}/{task.total}  {task.fields[detail]}", markup=False, table_column=Column()
+            ),
             _TimeLeft(),
             "left",
             console=console,

@@ -113,7 +113,7 @@ def test_batches_that_waited_for_a_gpu_are_not_taken_for_the_loaders_pace(monkey
     monkeypatch.setattr(trial, "get_device", lambda: "cuda")
     monkeypatch.setattr(trial, "_time_validation", lambda runner: 0.0)
     loader = ConfigDict(num_workers=16)
-    runner = SimpleNamespace(cfg=ConfigDict(train_dataloader=loader), train_loop=None, iter=0)
+    runner = SimpleNamespace(cfg=ConfigDict(train_dataloader=loader), train_loop=None, val_loop=None, iter=0)
     stopwatch = trial._Stopwatch(seconds=1.0)
     with pytest.raises(trial._TrialEnded):
         for step in range(1000):
@@ -121,3 +121,33 @@ def test_batches_that_waited_for_a_gpu_are_not_taken_for_the_loaders_pace(monkey
             monkeypatch.setattr(pace, "now", lambda step=step: max(0.02 * step, 0.05 * (step - 32)))
             stopwatch.after_train_iter(runner)
     assert stopwatch.step_seconds == pytest.approx([0.05])
+
+
+@pytest.mark.whole_output
+def test_a_run_that_can_validate_once_scores_a_fixed_sample_on_the_way(monkeypatch):
+    write_squares(Path("squares"), (8, 12))
+    simulate_clock(monkeypatch)
+    monkeypatch.setattr(trial, "_time_validation", lambda runner: 6.0)  # so that half a sample is affordable
+    done = train(minutes=5, options={"default_hooks.logger.interval": 1})
+    (images,) = set(logged("run", "sample/images"))
+    assert (
+        4 <= images < 12
+        and len(logged("run", "sample/score")) == 4
+        and len(logged("run", "coco/bbox_mAP")) == 1
+    )
+    assert f"fixed sample of {images} validation images" in done.report.read_text()
+
+    # Scoring changes nothing in the run.
+    shutil.copy("run/config.py", "again.py")
+    mmmeta.train("again.py", work_dir="again", cfg_options={"custom_hooks": []})
+    assert logged("run") == logged("again")
+
+
+def test_a_samples_score_is_that_of_its_images_alone(best):
+    shutil.copytree(best.parent / "squares", "half")
+    for path in Path("half").glob("*/val/[1357].*"):
+        path.unlink()
+    options = {"custom_hooks": [dict(type="mmmeta.SampleScores", images=4)], **ALONE}
+    mmmeta.train(best / "config.py", weights=best, iters=2, work_dir="run", cfg_options=options)
+    wanted = mmmeta.evaluate("run", "last", data="half").metrics["coco/bbox_mAP"]
+    assert logged("run", "sample/score")[-1] == wanted > 0.3

@@ -15,6 +15,7 @@ from support import (
     mentions,
     metrics_in,
     run_python,
+    run_the_onnx_example,
     torchrun,
     weights_in,
     write_coco,
@@ -26,9 +27,14 @@ from mmmeta.auto import budget, planning
 from mmmeta.cli import main
 from mmmeta.config.files.reading import find_config
 from mmmeta.config.tiling import tiling_of
+from mmmeta.datasets.images.image_files import find_images
 from mmmeta.ops.devices import has_fast_bfloat16
 from mmmeta.tasks.resizing import longer_side
 from mmmeta.utils.nodes import type_of
+
+FIRST_PHOTOS = dict(
+    detection="images", instance_segmentation="val2017", semantic_segmentation="images", classification="val"
+)
 
 
 def train(data, config=None, options=None, **flags):
@@ -67,6 +73,10 @@ def test_each_task_learns_and_its_files_score_as_the_run(no_config_run, task, mo
         assert main(["export", str(run), "--out", name, *flags]) == 0
         again = mmmeta.evaluate(name, data=cfg.data_root, cfg_options={"test_dataloader.num_workers": 0})
         assert again.metrics[score] == pytest.approx(wanted, abs=allowed)
+
+    Image.open(find_images(Path(cfg.data_root, FIRST_PHOTOS[task]))[0]).save("photo.jpg", quality=98)
+    counts = mmmeta.load(run).predict("photo.jpg").counts()
+    assert run_the_onnx_example(task)[0].split()[0] in counts
 
 
 def test_an_edited_copy_of_a_recipe_keeps_its_edits_and_is_planned(squares):

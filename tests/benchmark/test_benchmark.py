@@ -58,6 +58,13 @@ def test_each_engine_gives_the_plain_twins_features(family):
     assert "openvino_telemetry" not in sys.modules and model.state_dict().keys() == twin.state_dict().keys()
 
 
+def test_options_reach_the_measured_backbone():
+    options = ["model.backbone.depths=[1,1,1,1]", "model.backbone.mixers=identity"]
+    wanted = mmmeta.create_backbone("metaformer_dw_atto", depths=(1, 1, 1, 1), mixers="identity")
+    inference, _ = report("metaformer_dw_atto", "--cfg-options", *options)
+    assert inference["parameters"] == sum(weight.numel() for weight in wanted.parameters())
+
+
 def test_a_config_is_compared_with_its_plain_twin(ade):
     for comparison in report("fpn_poolformer_s12", "--data", "ade", "--batch-size", "1"):
         assert [row["name"] for row in comparison["rows"]] == ["fused=False", "mmmeta"]

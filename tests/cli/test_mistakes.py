@@ -12,7 +12,7 @@ from PIL import Image
 from support import SLIM, edit_coco, mentions, quick_train, toy_train, write_coco
 
 from mmmeta.cli import listing, main, predict, train
-from mmmeta.cli.failures import explain
+from mmmeta.failures import explain
 from mmmeta.weights.catalogue import PUBLISHED
 
 
@@ -228,3 +228,18 @@ def test_compiling_on_an_old_torch_is_refused(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch.fx.experimental._config", None)
     assert main(["train", "fpn_poolformer_s12", "--compile"]) == 1
     assert "needs a newer torch" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "train --size 64 --size 96",
+        "train --augment flip --augment vflip",
+        "predict run a --out x --out y",
+        "flops a --size 64 --size 96",
+    ],
+)
+def test_a_flag_with_two_values_is_refused(words, capsys):
+    with pytest.raises(SystemExit):
+        main(words.split())
+    assert mentions(capsys.readouterr().err, words.split()[-2], "twice")

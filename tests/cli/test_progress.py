@@ -1,7 +1,9 @@
 import io
+import re
 
 import pytest
 from rich.console import Console
+from support import mentions, toy_train
 
 from mmmeta.utils.progress import Progress
 from mmmeta.utils.wording import amount, with_count
@@ -23,3 +25,15 @@ def test_a_count_agrees_with_its_words():
     assert [amount(count, "class") for count in (0, 1, 1200)] == ["0 classes", "1 class", "1,200 classes"]
     assert with_count("{} [box is|boxes are] in [a]", 1) == "1 box is in [a]"
     assert with_count("{} [box is|boxes are] in [a]", 2) == "2 boxes are in [a]"
+
+
+def test_the_line_has_each_loss_the_rate_and_the_pace(coco, capsys):
+    options = ["param_scheduler=None", "optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult=0.1"]
+    assert toy_train("retinanet_poolformer_s12", coco, "--lr", 0.003, options=options) == 0
+    line = [line for line in capsys.readouterr().out.splitlines() if line.startswith("train")][-1]
+    total, of_classes, of_boxes = map(
+        float, re.search(r"loss (\S+) \(cls (\S+), bbox (\S+)\)", line).groups()
+    )
+    assert total == pytest.approx(of_classes + of_boxes, abs=0.002) and mentions(
+        line, "lr", 0.003, "s a step"
+    )

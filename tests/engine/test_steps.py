@@ -39,7 +39,8 @@ def test_a_step_with_its_hooks_reads_nothing_from_the_device(config, ade, monkey
         with monkeypatch.context() as patch, Count() as count:
             patch.setattr(torch.Tensor, "tolist", lambda x: noted(x, count))
             patch.setattr(data_preprocessor, "stack_batch", stack_uncounted)
-            patch.setattr("mmmeta.ops.norm.on_cpu", lambda x: False)
+            for op in ("norm", "focal", "pixel_loss"):  # which read values only where that costs no wait
+                patch.setattr(f"mmmeta.ops.{op}.on_cpu", lambda x: False)
             step(loop, *arguments)
         reads.append(count.waits + count.launches["tolist"])
 

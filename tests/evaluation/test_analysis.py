@@ -18,6 +18,7 @@ from mmmeta.evaluation.analysis import examples, objects, pixels
 from mmmeta.evaluation.analysis.classes import ClassAnalysis
 from mmmeta.evaluation.analysis.objects import ObjectAnalysis, best_threshold
 from mmmeta.evaluation.analysis.pixels import PixelAnalysis
+from mmmeta.report.plots import Curve
 from mmmeta.report.setting import Setting
 from mmmeta.report.verdict import certainty, remarks
 
@@ -70,7 +71,7 @@ def test_a_detectors_threshold_and_classes():
     truth = [(0, box(0)), (0, box(1)), (0, box(2)), (1, box(3)), (1, box(4))]
     detections = [(1, box(2), 0.95), (0, box(0), 0.9), (0, box(1), 0.8), (1, box(3), 0.6)]
     found = analysed((truth, [*detections, (0, box(8), 0.2), (0, box(9), 0.1)]))
-    assert found.best_cut == pytest.approx((0.4, 3 / 4, 3 / 5, 2 / 3))
+    assert found.cut == pytest.approx((0.4, 3 / 4, 3 / 5, 2 / 3))
     assert found.counts.tolist() == [3, 2] and found.precision.tolist() == [1, 0.5]
     assert found.recall == pytest.approx([2 / 3, 0.5])
     assert found.confusion.tolist() == [[2, 1, 0], [0, 1, 1], [0, 0, 0]]
@@ -93,7 +94,7 @@ def test_each_kind_of_error_costs_what_it_should(mistake, lost):
         ([(0, box(place)) for place in range(3)], [(0, box(1), 0.9), (0, box(2), 0.9), *mistake])
     )
     assert {loss.kind: loss.lost for loss in found.losses if loss.lost > 1e-9} == pytest.approx(lost)
-    assert remarks(found, CLASSES, {}, [], 1, RUN)[0].examples == {"kind": next(iter(lost))}
+    assert remarks(found, CLASSES, {}, Curve(), 1, RUN)[0].examples == {"kind": next(iter(lost))}
 
 
 def random_images(seed):
@@ -116,8 +117,8 @@ def test_a_word_has_one_meaning_in_all_tables(seed):
     assert counts["missed"] == matrix[:, -1].sum() and counts["wrong class"] == matrix[0, 1] + matrix[1, 0]
     assert counts["false alarm"] + counts["duplicate"] + counts["poor box"] == matrix[-1].sum()
     assert matrix[:-1].sum(1).tolist() == found.counts.tolist()
-    assert found.best_cut[1:3] == pytest.approx((right / matrix[:, :-1].sum(), right / found.counts.sum()))
-    assert found.best_cut.f1 == pytest.approx(max(cut.f1 for cut in found.cuts))
+    assert found.cut[1:3] == pytest.approx((right / matrix[:, :-1].sum(), right / found.counts.sum()))
+    assert found.cut.f1 == pytest.approx(max(cut.f1 for cut in found.cuts))
 
 
 @given(st.integers(0, 10**6))
@@ -150,7 +151,7 @@ def test_every_confident_disagreement_is_a_suspect_the_likeliest_first():
         *((number, "a", "b") for number in range(108, 99, -1)),
         ("", "", "a"),
     ]
-    assert remarks(found, CLASSES, {}, [], 1, RUN)[0].step.command == "mmmeta test 'my run'"
+    assert remarks(found, CLASSES, {}, Curve(), 1, RUN)[0].step.command == "mmmeta test 'my run'"
     assert found.suspects[-1].predicted_box == box(3) and found.suspects[0].label_box == box(8)
 
 
@@ -171,13 +172,13 @@ def test_a_poor_box_on_a_labelled_object_accuses_nobody(detections):
 @pytest.mark.parametrize(("right", "suspects"), [(18, 1), (8, 0)])
 def test_an_unsure_detection_speaks_only_for_a_class_that_is_nearly_always_right(right, suspects):
     found = analysed(([], [(0, box(0), 0.502)]), well_found(right))
-    assert found.best_cut.precision < 1 and len(found.suspects) == suspects
+    assert found.cut.precision < 1 and len(found.suspects) == suspects
 
 
 def test_a_weak_model_accuses_nobody():
     truth, detections = well_found()
     found = analysed((truth, detections + [(0, box(place), 0.9) for place in range(9, 19)]))
-    assert found.best_cut.precision == pytest.approx(8 / 18) and not found.is_trusted and not found.suspects
+    assert found.cut.precision == pytest.approx(8 / 18) and not found.is_trusted and not found.suspects
 
 
 @given(st.lists(st.tuples(st.integers(1, 12), st.booleans()), min_size=1, max_size=30), st.integers(0, 5))
@@ -226,13 +227,13 @@ def test_the_weakest_class_goes_by_iou():
     """The first class has the lowest recall, and the second swallows its pixels."""
     analysis = PixelAnalysis(("a", "b", "c"))
     seen_pixels(analysis, "one", [0] * 100 + [1] + [2] * 99, [0] * 74 + [1] * 27 + [2] * 99)
-    lines = remarks(analysis.findings([]), analysis.classes, {}, [], 100, Setting())
+    lines = remarks(analysis.findings([]), analysis.classes, {}, Curve(), 100, Setting())
     assert any(mentions(line.text, "weakest", "b", 3.7) for line in lines)
 
 
 def test_a_class_that_lies_in_one_image_is_said_to():
     crowded = [(1, box(place)) for place in range(9)], [(0, box(15), 0.01)]
-    lines = remarks(analysed(crowded, well_found(2)), CLASSES, {}, [], 1, RUN)
+    lines = remarks(analysed(crowded, well_found(2)), CLASSES, {}, Curve(), 1, RUN)
     assert any(mentions(line.text, 9, 10, "one image") for line in lines)
 
 
@@ -243,8 +244,12 @@ def test_only_the_label_maps_that_may_be_shown_are_kept(monkeypatch):
     seen_pixels(analysis, "rare", [2] * 200, [0] + [2] * 199)
     for wrong in np.random.default_rng(0).permutation(200).tolist():
         seen_pixels(analysis, str(wrong), [0] * 200, [1] * wrong + [0] * (200 - wrong))
-    shown = examples.worth_showing(analysis.findings([]).examples, [])
-    assert {example.path.name for example in shown} == {"rare", *map(str, range(189, 200))}
+    shown = examples.worth_showing(analysis.findings([]).examples, [], analysis.findings([]).confusion)
+    assert {example.path.name for example in shown} == {
+        "rare",
+        "0",
+        *map(str, range(190, 200)),
+    }  # 0 is all right
     assert sum(bool(seen.maps) for seen in analysis.seen.values()) <= 24
 
 
@@ -273,15 +278,39 @@ def test_an_accuracys_interval_is_the_binomial_one():
     assert "expect 76." in certainty(found, 80.0, 100) and "to 83." in certainty(found, 80.0, 100)
 
 
-@pytest.mark.parametrize(("size", "flags"), [(320, ["--size", "480"]), (1600, ["--iters", "200"])])
-def test_missed_objects_call_for_more_pixels_only_if_they_are_small(size, flags):
+@pytest.mark.parametrize(("size", "commands"), [(320, [["my run/config.py", "--size", "480"]]), (1600, [])])
+def test_missed_objects_call_for_more_pixels_only_if_they_are_small(size, commands):
     found = analysed(([(0, box(0)), (0, box(1))], [(0, box(0), 0.9)]))
-    step = remarks(found, CLASSES, {}, [], 1, Setting(RUN.arguments, RUN.folder, RUN.length, size))[0].step
-    assert shlex.split(step.command)[:5] == ["mmmeta", "train", "my run/config.py", *flags]
+    lines = remarks(found, CLASSES, {}, Curve(), 1, Setting(RUN.arguments, RUN.folder, RUN.length, size))
+    assert [shlex.split(line.step.command)[2:5] for line in lines if line.step] == commands
 
 
 def test_the_curve_gives_its_advice():
     Path("my run_longer").mkdir()
-    assert "0.500 to 0.400" in remarks(None, (), {}, [0.2, 0.5, 0.4], 1, RUN)[0].text
-    assert remarks(None, (), {}, [20, 30, 40], 100, RUN)[0].step.command.endswith("'my run_longer2'")
-    assert not remarks(None, (), {}, [39, 40], 100, RUN)
+    assert "0.500 to 0.200" in remarks(None, (), {}, Curve([(1, 0.2), (2, 0.5), (3, 0.2)]), 1, RUN)[0].text
+    assert remarks(None, (), {}, Curve([(1, 20), (2, 40)]), 100, RUN)[0].step.command.endswith(
+        "'my run_longer2'"
+    )
+
+
+@pytest.mark.parametrize(
+    "scores, is_advised",
+    [
+        ([], False),
+        ([0.3], False),
+        ([0.1, 0.2, 0.25, 0.26], True),
+        ([0.2, 0.3, 0.3, 0.31], False),
+        ([0.2, 0.4, 0.35, 0.3], False),
+        ([0, 0, 0, 0.01], True),
+    ],
+)
+def test_only_the_scores_over_a_run_advise_a_longer_one(scores, is_advised):
+    found = analysed(([(0, box(0))], [(0, box(0), 0.9), (1, box(3), 0.95)]))
+    lines = remarks(found, CLASSES, {}, Curve(list(enumerate(scores, 1))), 1, RUN)
+    assert sum("--iters 200" in line.step.command for line in lines if line.step) == is_advised
+
+
+def test_two_detections_of_one_unlabelled_object_are_one_suspect():
+    right = [([(0, box(0))], [(0, box(0), 0.8)])] * 30
+    twice = ([], [(0, [100, 100, 40, 40], 0.9), (0, [104, 104, 25, 25], 0.85), (0, [10, 10, 30, 30], 0.85)])
+    assert [suspect.score for suspect in analysed(*right, twice).suspects] == pytest.approx([0.9, 0.85])

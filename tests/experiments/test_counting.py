@@ -10,6 +10,7 @@ from support import ROOT, run_python
 from mmmeta.cli import main
 from mmmeta.config.files.reading import read_config
 from mmmeta.experiments.counting import count_backbone, count_config
+from mmmeta.registry import MODELS
 from mmmeta.utils.shipped import shipped_configs
 from mmmeta.weights import zoo
 
@@ -74,6 +75,15 @@ def test_a_backbone_counts_with_its_classifier_and_its_attention(name):
     assert (counts["params"], counts["macs"]) == (model.parameters, model.macs)
     assert counts["parts"]["backbone.stem"] == dict(params=64 * 147 + 64, macs=64 * 147 * 56 * 56)
     assert counts["parts"]["head"] == dict(params=513_000, macs=512_000)
+
+
+def test_an_op_that_is_not_counted_is_listed(monkeypatch):
+    assert counted("poolformer_s12", "--size", 64)["uncounted"] == []
+    monkeypatch.setattr(MODELS.get("identity"), "forward", lambda self, x: torch.fft.fft2(x).real)
+    (name,) = counted("poolformer_s12", "--size", 64, "--cfg-options", "model.backbone.mixers=identity")[
+        "uncounted"
+    ]
+    assert "fft" in name
 
 
 def test_options_and_the_size_count():

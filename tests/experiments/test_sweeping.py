@@ -13,9 +13,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import metrics_in, stop_at, toy_arguments
+from support import metrics_in, stop_at, toy_arguments, write_ade
 
 from mmmeta.cli import main
+from mmmeta.config.files.reading import read_config
 from mmmeta.experiments import jobs, tables
 from mmmeta.experiments.counting import Cost
 from mmmeta.experiments.jobs import Job, Slot, run_jobs, slots_for
@@ -72,7 +73,10 @@ def test_a_sweep_survives_a_failure_continues_and_tabulates(ade, commands, monke
     assert r"depthwise\_conv & 2 &" in Path("run/results.tex").read_text()
 
     assert main(["compare", "run", "--csv", "whole.csv"]) == 0
-    assert rows_in("whole.csv") == rows_in("run/results.csv")
+    # Only the sweep measures times.
+    assert float(pooling["ms"]) > 0 and float(depthwise["ms"]) > 0
+    pooling["ms"] = depthwise["ms"] = ""
+    assert rows_in("whole.csv") == [pooling, nonsense, depthwise]
     runs = sorted(str(path.parent) for path in Path("run").glob("*/*/metrics.json"))
     assert main(["compare", *runs, f"./{runs[0]}", "--csv", "runs.csv", "--latex", "runs.tex"]) == 0
     assert rows_in("runs.csv") == [depthwise, pooling]
@@ -94,6 +98,13 @@ def test_a_table_has_its_caveats_and_never_mixes_data(ade, commands, capsys):
     (ade / "annotations/validation/copy.png").unlink()
     assert sweep(ade, "--vary", f"{MIXERS}=pooling,identity") == 1
     assert str(ade) in capsys.readouterr().err and len(commands) == 1
+
+
+def test_each_run_of_a_sweep_gets_every_source(commands):
+    sources = [write_ade(Path(name), "scene").absolute() for name in ("a", "b")]
+    assert sweep(None, "--data", sources[0], "--data", sources[1], "--vary", f"{MIXERS}=pooling") == 0
+    cfg = read_config(Path("run/mixers=pooling/seed_0/config.py"))
+    assert [Path(item.source) for item in cfg.train_dataloader.dataset.sources] == sources
 
 
 def test_flags_and_lists_can_vary(ade, commands):

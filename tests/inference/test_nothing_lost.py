@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scenes import scene
-from support import toy_train
+from support import mentions, toy_train
 
 from mmmeta import UserError
 from mmmeta.cli import main
@@ -129,7 +129,7 @@ def test_transport_streams_are_read_and_animations_are_counted(best, capsys):
         write_video(Path("in", name), [scene(0)] * 4)
     frames = [Image.fromarray(scene(seed)) for seed in range(3)]
     frames[0].save("in/c.gif", save_all=True, append_images=frames[1:])
-    assert predict(best, "in", "--no-draw") == 0 and "animations: c.gif" in capsys.readouterr().out
+    assert predict(best, "in", "--no-draw") == 0 and mentions(capsys.readouterr().out, "first", "c.gif")
     assert len(Path("out/counts.csv").read_text().splitlines()) == 1 + 4 + 4 + 1
 
 

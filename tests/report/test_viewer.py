@@ -1,5 +1,6 @@
 """The jobs that the page is for, in Chromium, on made-up results with 40 classes and known errors."""
 
+import base64
 import io
 import json
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 import torch
 from mmengine.structures import BaseDataElement, PixelData
 from PIL import Image
+from support import mentions
 
 from mmmeta.report import gallery, page
+from mmmeta.report.plots import Curve
 from mmmeta.report.setting import Setting
 from mmmeta.tasks import TASKS
 
@@ -66,7 +69,22 @@ def label_maps(n):
     return dict(gt_sem_seg=PixelData(data=truth), pred_sem_seg=PixelData(data=predicted))
 
 
-def made_up_page(name, read=lambda path, size: np.full((HEIGHT, WIDTH, 3), (200, 30, 30), np.uint8)):
+def red(path, size):
+    return np.full((HEIGHT, WIDTH, 3), (200, 30, 30), np.uint8)
+
+
+def page_of(task, classes, findings, scores=None, per_class=None, read=red):
+    collector = SimpleNamespace(
+        task=task, classes=classes, model="a model", per_class=per_class or {}, read=read
+    )
+    entry = dict(metrics=scores or {task.results.main_score: 99.0})
+    Path("report.html").write_text(
+        page.render(collector, findings, entry, None, Curve(), Setting()), encoding="utf-8"
+    )
+    return Path("report.html")
+
+
+def made_up_page(name, read=red):
     task, metrics, per_class = TASK_NAMED[name], [], {}
     analysis, scores = task.results.analysis(CLASSES), {task.results.main_score: 99.0}
     if task.results.has_score_threshold:
@@ -79,10 +97,7 @@ def made_up_page(name, read=lambda path, size: np.full((HEIGHT, WIDTH, 3), (200,
             chances = 0.001 + 0.96 * torch.eye(len(CLASSES))[10 if (n, at) == (3, 0) else n]
             meta = dict(img_path=f"{n}{'_' * at}.jpg")
             analysis.observe(BaseDataElement(metainfo=meta, gt_label=[n], pred_score=chances))
-    collector = SimpleNamespace(task=task, classes=CLASSES, model="a model", per_class=per_class, read=read)
-    html = page.render(collector, analysis.findings(metrics), dict(metrics=scores), None, [], Setting())
-    Path("report.html").write_text(html, encoding="utf-8")
-    return Path("report.html")
+    return page_of(task, CLASSES, analysis.findings(metrics), scores, per_class, read)
 
 
 def shown_files(tab):
@@ -133,7 +148,7 @@ def test_a_class_a_cell_and_a_suspect_lead_to_their_images(task, opened):
 
 def test_the_slider_moves_the_figures_and_the_drawn_objects_together(opened):
     tab = opened(made_up_page("detection"))
-    assert "precision 99%, recall 99% (best F1)" in tab.inner_text("#gallery .slider")
+    assert "precision 99%, recall 99% (as in the tables)" in tab.inner_text("#gallery .slider")
     assert tab.locator("#suspects .card").first.locator(".shape").count() == 2
     assert "annotation 1012, box [10, 20, 40, 40]" in tab.locator("#suspects .card").first.inner_text()
     tab.select_option("#kind-filter", "false alarm")
@@ -234,3 +249,140 @@ def test_a_full_page_keeps_its_size_and_says_what_it_holds(opened, monkeypatch):
     assert path.stat().st_size < 600_000 + 200_000
     # A shrunk picture's suspect is cut from the whole image.
     assert tab.locator("#suspects .card").first.locator("image").count() == 2
+
+
+def noisy_page(name, classes=12, images=60):
+    """Many small errors, all over the matrix."""
+    task = TASK_NAMED[name]
+    analysis = task.results.analysis(CLASSES[:classes])
+    rng = np.random.default_rng(0)
+    for n in range(images):
+        meta = dict(img_path=f"{n}.jpg")
+        if name == "classification":
+            chances = torch.from_numpy(rng.dirichlet(np.ones(classes)))
+            analysis.observe(BaseDataElement(metainfo=meta, gt_label=[n % classes], pred_score=chances))
+            continue
+        truth = torch.zeros(1, HEIGHT, WIDTH, dtype=torch.int64)
+        truth[:, :10, :10] = n % classes  # so small that its errors are under a thousandth of the image
+        predicted = truth.clone()
+        predicted[:, 0, :10] = torch.from_numpy(rng.integers(classes, size=10))
+        maps = dict(gt_sem_seg=PixelData(data=truth), pred_sem_seg=PixelData(data=predicted))
+        analysis.observe(BaseDataElement(metainfo=meta, **maps))
+    return page_of(task, CLASSES[:classes], analysis.findings([]))
+
+
+@pytest.mark.parametrize(
+    "make, least",
+    [
+        (lambda: made_up_page("detection"), 40),
+        (lambda: noisy_page("semantic_segmentation"), 100),
+        (lambda: noisy_page("classification", 40, 1500), 150),
+    ],
+)
+def test_every_cell_of_a_matrix_opens_an_example(make, least, opened):
+    tab = opened(make())
+    count_examples = """buttons => buttons.map((button) => {
+        state.filter = JSON.parse(button.dataset.filter);
+        return data.images.filter((image) => task.marks(image).some(passes)).length;
+    })"""
+    examples = tab.eval_on_selector_all("#confusion td button", count_examples)
+    assert len(examples) >= least and min(examples) > 0
+    tab.locator("#confusion td.wrong button").last.click()
+    assert shown_files(tab)
+
+
+def test_a_segmentors_filter_paints_that_kind_of_error(opened):
+    task = TASK_NAMED["semantic_segmentation"]
+    analysis = task.results.analysis(CLASSES[:2])
+    truth = torch.zeros(1, HEIGHT, WIDTH, dtype=torch.int64)
+    truth[..., 120:] = 1
+    predicted = truth.clone()
+    predicted[..., 119:120] = 1  # near the border
+    predicted[:, 50:70, 20:50] = 1  # far from it
+    maps = dict(gt_sem_seg=PixelData(data=truth), pred_sem_seg=PixelData(data=predicted))
+    analysis.observe(BaseDataElement(metainfo=dict(img_path="0.jpg"), **maps))
+    tab = opened(page_of(task, CLASSES[:2], analysis.findings([])))
+    for kind, pixels in (("near a border", HEIGHT), ("wrong region", 20 * 30)):
+        tab.select_option("#kind-filter", kind)
+        address = tab.get_attribute("#gallery .errors", "href")
+        opacity = np.asarray(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))))[..., 3]
+        assert (opacity > 100).sum() == pixels
+
+
+def test_the_filtered_shapes_come_first_and_the_view_follows_them(opened):
+    tab = opened(made_up_page("instance_segmentation"))
+    tab.select_option("#kind-filter", "false alarm")
+    tab.click("#gallery .card")
+    assert "false alarm" in tab.locator("#panes .shape").last.get_attribute("aria-label")
+    for _ in range(6):
+        tab.keyboard.press("+")
+    tab.keyboard.press("Shift+ArrowUp")
+    tab.keyboard.press("Tab")
+    left, top, width, height = window_of(tab)
+    assert (
+        "false alarm" in tab.inner_text("#pointed") and left < 115 < left + width and top < 115 < top + height
+    )
+
+
+def test_a_disputed_label_stands_out_with_its_id_and_a_wrong_detection_has_a_cross(opened):
+    tab = opened(made_up_page("detection"))
+    tab.locator("#suspects .card", has_text="class 10").click()
+    tab.uncheck("#show-prediction")
+    style_of = "(shapes, name) => shapes.map((shape) => getComputedStyle(shape)[name])"
+    assert tab.eval_on_selector_all("#panes .disputed", style_of, "opacity") == ["1", "1"]
+    assert set(tab.eval_on_selector_all("#panes .shape:not(.disputed)", style_of, "opacity")) == {"0.3"}
+    assert tab.locator("#panes text").text_content() == "annotation 1012"
+    for kind, has_a_cross in ((".wrong", True), (":not(.wrong)", False)):
+        markers = tab.eval_on_selector_all(f"#gallery .prediction{kind} .box", style_of, "markerStart")
+        assert {"cross" in marker for marker in markers} == {has_a_cross}
+
+
+def test_back_closes_the_viewer_and_forward_opens_it(opened):
+    tab = opened(made_up_page("detection"))
+    tab.select_option("#kind-filter", "missed")
+    tab.click("#gallery .card")
+    tab.go_back()
+    tab.wait_for_selector("#viewer", state="hidden")
+    assert shown_files(tab) == ["5.jpg"] and tab.input_value("#kind-filter") == "missed"
+    tab.go_forward()
+    tab.wait_for_selector("#viewer")
+    assert tab.inner_text("#path") == "5.jpg"
+
+    tab.keyboard.press("Escape")
+    tab.wait_for_function("history.state === null")  # so that one Back leaves the report
+    tab.go_back()
+    tab.go_forward()
+    assert (tab.input_value("#kind-filter") == "missed") == (shown_files(tab) == ["5.jpg"])
+
+
+def test_a_print_has_all_the_labels_to_check_and_says_what_else_it_holds(opened):
+    task = TASK_NAMED["classification"]
+    analysis = task.results.analysis(CLASSES[:2])
+    for n in range(400):
+        chances = torch.tensor([0.99, 0.01]).roll(n % 2 + (n < 43))
+        analysis.observe(
+            BaseDataElement(metainfo=dict(img_path=f"{n}.jpg"), gt_label=[n % 2], pred_score=chances)
+        )
+    paper = opened(page_of(task, CLASSES[:2], analysis.findings([])))
+    assert "printed" not in paper.inner_text("main")
+    paper.pdf()
+    paper.emulate_media(media="print")
+    assert paper.locator("#suspects .card").count() == 43 and mentions(
+        paper.inner_text("#gallery"), 12, 300, "printed"
+    )
+
+    paper = opened(made_up_page("detection"))
+    paper.locator("#slider").fill("0")
+    threshold = paper.inner_text("#gallery output")
+    paper.emulate_media(media="print")
+    assert mentions(paper.inner_text("#gallery"), "score", threshold)
+
+
+def test_a_phone_hides_nothing_unsaid_and_no_script_leaves_a_message(opened):
+    path = made_up_page("semantic_segmentation")
+    phone = opened(path, **PHONE)
+    assert phone.is_visible("#sideways")
+    phone.locator("#gallery .card").first.tap()
+    key = phone.locator("#viewer-legend span").last.bounding_box()
+    assert key["y"] + key["height"] <= PHONE["viewport"]["height"]
+    assert opened(path, java_script_enabled=False).locator("#gallery noscript p").is_visible()

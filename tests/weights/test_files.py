@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 import torch
 from mmengine.logging import HistoryBuffer
+from safetensors.torch import load_file
 
 from mmmeta import UserError
+from mmmeta.cli import main
+from mmmeta.config.files.stored import default_checkpoint
 from mmmeta.weights import files
 
 
@@ -42,3 +45,9 @@ def test_a_call_is_refused(zipped):
     with pytest.raises(UserError, match="could run code"):
         files.read_checkpoint(Path("file.pth"))
     assert not Path("ran").exists()
+
+
+def test_a_work_directory_converts_as_its_checkpoint(best):
+    assert main(["convert", str(best), "--out", "of_the_run.safetensors"]) == 0
+    assert main(["convert", str(default_checkpoint(best)), "--out", "of_the_file.safetensors"]) == 0
+    torch.testing.assert_close(load_file("of_the_run.safetensors"), load_file("of_the_file.safetensors"))

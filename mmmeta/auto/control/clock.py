@@ -11,6 +11,7 @@ from mmengine.runner import Runner
 
 from mmmeta.auto.control import pace
 from mmmeta.auto.control.paced_loop import PacedLoop
+from mmmeta.auto.control.sample_scores import SampleScores
 from mmmeta.auto.control.trial import Timing
 
 # Shares of the run's time
@@ -29,10 +30,14 @@ class Clock(Hook):
         self.timing = timing
         self.pace = timing.pace
         self.next_check = 0
+        self.samples = SampleScores(0)  # the run's own, if it has them
         self.last_check = (0, 0.0)  # an iteration and a time, from which validations are left out
         self.validation_began = 0.0
         # Between recent checks: the seconds that the steps took, and those that the trial foretold.
         self.spans: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED_CHECKS)
+
+    def before_train(self, runner: Runner) -> None:
+        self.samples = next((hook for hook in runner.hooks if isinstance(hook, SampleScores)), self.samples)
 
     def before_val(self, runner: Runner) -> None:
         self.validation_began = pace.now()
@@ -58,10 +63,13 @@ class Clock(Hook):
     def _check(self, loop: PacedLoop, done: int) -> tuple[int, int]:
         """Return the length that fills the time, and the iteration of the next check."""
         now = pace.now()
+        apart_from_samples = now - sum(self.samples.seconds)
         start, then = self.last_check
         if start:  # the first step includes the loader's start
-            self.spans.append((now - then, self.pace.seconds_for(start, done, loop.frozen_until)))
-        self.last_check = (done, now)
+            self.spans.append(
+                (apart_from_samples - then, self.pace.seconds_for(start, done, loop.frozen_until))
+            )
+        self.last_check = (done, apart_from_samples)
 
         slowness = 1.0
         length = loop.max_iters
@@ -69,7 +77,8 @@ class Clock(Hook):
             took, foretold = map(sum, zip(*self.spans, strict=True))
             slowness = max(took / foretold, 1e-3)
             needed = slowness * self.pace.seconds_for(done, length, loop.frozen_until)
-            seconds_left = self.timing.end - now - loop.validations_left() * self.pace.validation
+            scoring = loop.validations_left() * self.pace.validation + self.samples.seconds_to_come()
+            seconds_left = self.timing.end - now - scoring
             if abs(needed - seconds_left) > _TOLERATED_MISS * self.timing.seconds:
                 length = done + max(int((length - done) * seconds_left / needed), 1)
 

@@ -19,7 +19,9 @@ from mmengine.runner import Runner
 from mmmeta.auto.control import pace
 from mmmeta.auto.control.controller import frozen_starts
 from mmmeta.auto.control.pace import Pace
+from mmmeta.auto.control.sample_scores import POINTS
 from mmmeta.config import schedule
+from mmmeta.config.files.reading import drop_hook
 from mmmeta.engine.building import build_runner
 from mmmeta.engine.framework_output import FrameworkOutput, capture_framework_output
 from mmmeta.engine.machine.workers import batches_ahead
@@ -36,6 +38,8 @@ _UNTIMED_STEPS = 3
 _MIN_TIMED_STEPS = 3
 _MAX_TIMED_STEPS = 200
 _TIMED_IMAGES = 5
+_FEWEST_FOR_A_CURVE = 3  # validations; with fewer, a sample of their images is scored in between
+_FEWEST_SAMPLED = 4
 _ENDLESS = 10**6  # iterations
 
 # Shares of the run's time
@@ -59,6 +63,7 @@ class Timing:
     pace: Pace
     seconds: float  # all of --minutes
     end: float  # the time, by `pace.now`, at which the last validation should be over
+    sampled_images: int = 0  # that are scored between validations
 
 
 def fill_the_time(finish: Callable[[None], Config], flags: Flags, began: float) -> Timing:
@@ -71,7 +76,7 @@ def fill_the_time(finish: Callable[[None], Config], flags: Flags, began: float) 
             raise UserError(
                 f"--minutes does not work with the config's own {type_of(cfg.train_cfg)}. Use --epochs."
             )
-        trial = _run_trial(cfg, flags, min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL), output)
+        trial, images = _run_trial(cfg, flags, min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL), output)
     seconds_left = seconds - (pace.now() - began) - _STARTING - _ENDING
 
     length = schedule.length_of(cfg)
@@ -79,27 +84,36 @@ def fill_the_time(finish: Callable[[None], Config], flags: Flags, began: float) 
     step_seconds = trial.seconds_for(0, length, frozen_until) / length
 
     validations = schedule.count_validations(cfg)
+    sampled_images = 0
+    sampling_seconds = 0.0
     if "train_cfg.val_interval" in flags.cfg_options:
         each_interval = cfg.train_cfg.val_interval * step_seconds + trial.validation
         validations = max(1, round(seconds_left / each_interval))
     elif flags.recipe == "best" and not flags.patience:
         affordable = int(_USUAL_VALIDATION_SHARE * seconds_left / trial.validation)
-        validations = max(1, min(validations, affordable))
-    validation_seconds = min(validations * trial.validation, _MAX_VALIDATION_SHARE * seconds_left)
+        validations = min(validations, affordable)
+        if affordable < _FEWEST_FOR_A_CURVE:
+            validations = 1
+            each_image = POINTS * max(trial.validation - _SAVING, 1e-3) / max(images, 1)
+            sampled_images = int(_USUAL_VALIDATION_SHARE * seconds_left / each_image)
+            sampled_images = min(max(sampled_images, _FEWEST_SAMPLED), images)
+            sampling_seconds = sampled_images * each_image
+    validation_seconds = min(
+        validations * trial.validation + sampling_seconds, _MAX_VALIDATION_SHARE * seconds_left
+    )
     training_seconds = max(seconds_left - validation_seconds, _MIN_TRAINING_SHARE * seconds)
-    choice = [max(1, int(training_seconds / step_seconds)), validations]
+    choice = [max(1, int(training_seconds / step_seconds)), validations, sampled_images]
     broadcast_object_list(choice)  # all processes take the first one's
-    iters, validations = choice
+    iters, validations, sampled_images = choice
     line = f"Timed     {step_seconds:.3f} s a step and {trial.validation:.0f} s a validation"
     if validations * trial.validation > _MAX_VALIDATION_SHARE * seconds_left:
         note(f"{line}. Starting and validating may take the run past {flags.minutes:g} minutes")
     else:
         note(f"{line}, so about {iters:,} iterations fill {flags.minutes:g} minutes")
     # A run that cannot keep its time still gets its least share of training.
-    least_seconds = _STARTING + training_seconds + validations * trial.validation
-    return Timing(
-        iters, validations, trial, seconds, max(began + seconds - _ENDING, pace.now() + least_seconds)
-    )
+    least_seconds = _STARTING + training_seconds + validations * trial.validation + sampling_seconds
+    end = max(began + seconds - _ENDING, pace.now() + least_seconds)
+    return Timing(iters, validations, trial, seconds, end, sampled_images)
 
 
 class _TrialEnded(BaseException):
@@ -116,6 +130,7 @@ class _Stopwatch(Hook):
         self.step_ends: list[float] = []
         self.step_seconds: list[float] = []  # with the backbone frozen, if it is, and then as the run ends
         self.validation_seconds = 0.0
+        self.validation_images = 0
 
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         self.step_ends.append(pace.now())
@@ -137,12 +152,14 @@ class _Stopwatch(Hook):
             frozen_start.reuse.end = runner.iter + 1
             self.step_ends = []
         else:
-            self.validation_seconds = _time_validation(runner)
+            if runner.val_loop is not None:
+                self.validation_seconds = _time_validation(runner)
+                self.validation_images = len(runner.val_dataloader.dataset)
             raise _TrialEnded
 
 
-def _run_trial(cfg: Config, flags: Flags, seconds: float, output: FrameworkOutput) -> Pace:
-    """Start the run in a temporary folder, with no checkpoints, validation or trackers."""
+def _run_trial(cfg: Config, flags: Flags, seconds: float, output: FrameworkOutput) -> tuple[Pace, int]:
+    """Return the pace and the number of validation images, from a start with no checkpoints or trackers."""
     trial = deepcopy(cfg)
     if schedule.by_epoch(trial):
         trial.train_cfg.update(max_epochs=10**4, val_interval=10**4)
@@ -153,6 +170,7 @@ def _run_trial(cfg: Config, flags: Flags, seconds: float, output: FrameworkOutpu
     for hook in frozen_starts(trial):
         if hook.get("switch_iter"):
             hook.update(switch_iter=_ENDLESS, validate=False)  # the stopwatch ends the frozen start
+    drop_hook(trial, "SampleScores")
     trial.merge_from_dict({"default_hooks.checkpoint": None})
     trial.default_hooks.pop("visualization", None)
     trial.visualizer = {"type": "Visualizer"}
@@ -164,13 +182,11 @@ def _run_trial(cfg: Config, flags: Flags, seconds: float, output: FrameworkOutpu
     ):
         build_runner(trial, flags, Path(folder), [stopwatch], output).train()
     frozen_step, step = stopwatch.step_seconds[0], stopwatch.step_seconds[-1]
-    return Pace(step, frozen_step, stopwatch.validation_seconds + _SAVING)
+    return Pace(step, frozen_step, stopwatch.validation_seconds + _SAVING), stopwatch.validation_images
 
 
 def _time_validation(runner: Runner) -> float:
     """Estimate the seconds of a whole validation from its first images."""
-    if runner.val_loop is None:
-        return 0.0
     loader = runner.val_dataloader
     marks = []  # from the end of the first image, for which kernels are compiled and chosen
 

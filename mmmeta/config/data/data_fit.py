@@ -7,7 +7,7 @@ from mmengine.registry import DATASETS, DefaultScope
 
 from mmmeta.config.checks.model_checks import require_class_weights
 from mmmeta.config.data.class_count import set_class_count
-from mmmeta.config.data.data_paths import split_of
+from mmmeta.config.data.data_paths import point_at, split_of
 from mmmeta.config.data.input_bands import fit_loaders
 from mmmeta.config.files.trained import metainfo_of
 from mmmeta.config.max_detections import max_detections_note
@@ -46,7 +46,16 @@ def fit_to_data(cfg: Config, info: DatasetInfo) -> None:
 def _fit_datasets(cfg: Config, info: DatasetInfo) -> None:
     for name, dataset in every_dataset(cfg) if info.classes else ():
         if split_of(task_of(cfg), name, dataset):
+            _fit_sources(task_of(cfg), name, dataset, info)
             _fit_dataset(task_of(cfg), dataset, info)
+
+
+def _fit_sources(task: Task, name: str, dataset: ConfigDict, info: DatasetInfo) -> None:
+    """State the sources as they were read. In a run's config, the test data set is the validation one."""
+    splits = {summary.split.name: summary.split for summary in info.summaries}
+    split = splits.get(name) or (splits.get("val") if name == "test" else None)
+    if split and split.of_each_source:
+        point_at(task, dataset, split)
 
 
 def _fit_dataset(task: Task, dataset: ConfigDict, info: DatasetInfo) -> None:

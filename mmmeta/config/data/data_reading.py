@@ -7,7 +7,7 @@ from pathlib import Path
 from mmengine.config import Config, ConfigDict
 
 from mmmeta.config.checks.model_checks import require_class_list
-from mmmeta.config.data.data_paths import require_data, splits_of
+from mmmeta.config.data.data_paths import existing_data, require_data, splits_of
 from mmmeta.config.data.input_bands import bands_of
 from mmmeta.config.files.trained import Trained
 from mmmeta.datasets.checks.accounting import account_for_images
@@ -60,10 +60,10 @@ def read_data(
     )
     earlier = splits_of(task, [("train", dataset) for dataset in trained.datasets])
     info = read_dataset(task.data, request, earlier)
-    if flags.data and flags.data.expanduser().is_dir() and info.summaries:
-        # A config's own files, and a format that the user names, are no guess.
-        is_a_guess = is_searched and not flags.format
-        account_for_images(info, [*ours, *request.others], task.data.labels, is_a_guess)
+    is_a_guess = is_searched and not flags.format  # a config's own files, and a named format, are none
+    account_for_images(
+        info, existing_data(flags.data), [*ours, *request.others], task.data.labels, is_a_guess
+    )
     problems = [*info.remarks.faults, *(dict.fromkeys(info.remarks.questions) if is_new else ())]
     if problems:
         raise UserError(" ".join(problems))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import ConfigDict
+from mmengine.config import Config, ConfigDict
 
 from mmmeta.datasets.images.identity import DIGITS, SeenImages
 from mmmeta.datasets.info import DatasetInfo
 from mmmeta.datasets.transforms.image_loading import decoding_in
+from mmmeta.tasks.resizing import evaluated_scale
 from mmmeta.utils.nodes import datasets, type_of, walk
 from mmmeta.weights.saved_config import saved_setting
 
@@ -27,6 +28,8 @@ class Trained:
     tile: int | None = None
     score_threshold: float | None = None  # in a model file; a run has it in its history
     is_a_model_file: bool = False
+    is_a_run: bool = False  # one of mmmeta's own
+    bounds: tuple[int, int] | None = None  # to which its validation scaled an image
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> "Trained":
@@ -52,6 +55,7 @@ class Trained:
         sample_digests = _unpacked(saved.get("trained_images", ""))
         is_lost = "settings_in_file" in meta and not sample_digests
         seen = SeenImages(digests, sample_digests, frozenset(saved.get("trained_on", ())), is_lost)
+        validation = saved_setting(meta, "val_dataloader") if "mmmeta" in meta else None
         return cls(
             info,
             seen,
@@ -61,6 +65,8 @@ class Trained:
             saved.get("tile"),
             saved.get("score_threshold"),
             "settings_in_file" in meta,
+            "mmmeta" in meta,
+            evaluated_scale(Config({"val_dataloader": validation})),
         )
 
     def for_a_checkpoint(self) -> dict[str, Any]:

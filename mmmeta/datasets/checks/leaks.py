@@ -10,6 +10,7 @@ from mmmeta.datasets.images.identity import SeenImages, digest
 from mmmeta.datasets.images.similarity import find_links, is_certain
 from mmmeta.datasets.images.thumbnails import Thumbnails
 from mmmeta.datasets.info import DatasetInfo, Summary, counted
+from mmmeta.utils.wording import amount
 
 MOST_COMPARED = 20_000  # images that a run compares by their pixels; COCO's would delay it by minutes
 
@@ -34,7 +35,7 @@ def _check_leaks(
     files = summary.files
     name = summary.split.name
     copies = _exact_copies(files, training_files)
-    of_all = f"{{}} of the {len(files):,} {name} images"
+    of_all = f"{{}} of the {amount(len(files), info.image_of(summary))}"
     # Validating on exactly the training set is deliberate, as in a test of overfitting.
     is_meant = len(copies) == len(files) == len(training_files)
     are_most = 2 * len(copies) > len(files)
@@ -63,7 +64,7 @@ def _check_classes(info: DatasetInfo, summary: Summary) -> None:
     training = [item.counts for item in info.summaries if item.split.name == "train"]
     expected = sum(training, Counter()) if training else info.classes
     absent = [name for name in info.classes if name in expected and not summary.counts[name]]
-    what = f"The score says nothing of {{}} class[|es] with no example among the {summary.split.name} images"
+    what = f"The score says nothing of {{}} class[|es] with no example among the {info.image_of(summary)}s"
     info.remarks.caveats += counted(what, absent)
 
 

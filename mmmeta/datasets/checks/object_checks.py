@@ -40,13 +40,14 @@ def check_objects(split: Split, coco: Coco, needs_masks: bool, remarks: Remarks)
             f"model needs them: {which}. A polygon needs three points. For boxes alone, use --task detection "
             "with no CONFIG, or retinanet_poolformer_s12."
         )
-    if not objects and (annotations or split.name == "train"):
+    # One of several sources may be all background, as are photos that gave false alarms.
+    if not objects and (annotations or (split.name == "train" and not split.source)):
         if annotations:
             cause = "marks every object as iscrowd or difficult, which means: ignore it"
         else:
             cause = "has no objects"
         raise UserError(f"{file} {cause}. There is nothing to learn from or to score.")
-    if not objects:
+    if not objects and split.name != "train":
         (remarks.faults if split.name == "val" else remarks.notes).append(
             f"{file} has no objects, so there is nothing to score."
         )

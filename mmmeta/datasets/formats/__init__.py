@@ -1,6 +1,8 @@
 """The label formats. A new one is a file in this folder and a row in `FORMATS`."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,12 @@ from mmmeta.datasets.cache import cached
 from mmmeta.datasets.formats import class_folders, coco, labelme, map_folders, pairs, unread, voc, yolo
 from mmmeta.datasets.formats.layouts import subfolders
 from mmmeta.datasets.info import IMAGES, OBJECTS, PIXELS, Split
+from mmmeta.datasets.split_names import whole_split_name
 from mmmeta.utils.errors import UserError, suggestion
 
 Fit = tuple[str, list[Split]]  # a format's name, and the splits that it finds
+
+_FOLDERS_TRIED = 20  # as data sets of their own; ImageNet has a thousand
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ def find(path: Path, labels: str, chosen: str | None = None) -> Fit | None:
     fits = _evident_fits(path, labels)
     if fits and labels == IMAGES:  # the folders of a labelling tool's export are no classes
         unread.refuse_unread(path)
+        _refuse_several(path)
     if len(fits) > 1:
         (first, _), (second, _) = fits[:2]
         raise UserError(
@@ -101,6 +107,41 @@ def find_all(path: Path, chosen: str | None = None) -> list[Fit]:
     """Return a format for each kind of labels that is there."""
     fits = [find(path, labels, chosen) for labels in (OBJECTS, PIXELS, IMAGES)]
     return [fit for fit in fits if fit]
+
+
+def required_fits(path: Path, chosen: str | None = None) -> list[Fit]:
+    fits = find_all(path, chosen)
+    if not fits:
+        raise UserError(fits_none(path))
+    return fits
+
+
+def chosen_for(paths: Sequence[Path], chosen: str | None) -> dict[Path, str | None]:
+    """Return each source's --format. Of several sources, the flag is for those that it fits."""
+    fitting = [path for path in paths if chosen and len(paths) > 1 and splits_in(path, chosen)]
+    return {path: chosen if path in (fitting or paths) else None for path in paths}
+
+
+def data_sets_among(folders: Iterable[Path]) -> list[Path]:
+    """Return the folders that are each a data set with label files."""
+    found = []
+    for folder in folders:
+        with suppress(UserError):
+            if not whole_split_name(folder.name) and any(
+                _evident_fits(folder, kind) for kind in (OBJECTS, PIXELS)
+            ):
+                found.append(folder)
+    return found
+
+
+def _refuse_several(folder: Path) -> None:
+    inner = data_sets_among(subfolders(folder)[:_FOLDERS_TRIED])
+    if len(inner) > 1:
+        raise UserError(f"{folder} holds several data sets. {how_to_join(inner)}")
+
+
+def how_to_join(sources: Iterable[Path]) -> str:
+    return "Give each on its own: " + " ".join(f"--data {shlex.quote(str(path))}" for path in sources)
 
 
 def _evident_fits(path: Path, labels: str) -> list[Fit]:
@@ -139,6 +180,7 @@ def fits_none(path: Path) -> str:
     unread.refuse_unread(path)
     if path.is_file():
         return f"{path} is neither a COCO file nor a data.yaml with labelled images beside it."
+    _refuse_several(path)
     inner = subfolders(path)
     hint = ""
     if len(inner) == 1 and find_all(inner[0]):

@@ -1,5 +1,6 @@
 """What the headers of a data set's images say, taken together."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,20 @@ class ImageHeaders:
     files_16_bit: list[Path] = field(default_factory=list)
     paged: list[str] = field(default_factory=list)
     bands: dict[int, list[str]] = field(default_factory=dict)  # those with other than 1 or 3
+
+    @classmethod
+    def joining(cls, parts: Iterable["ImageHeaders"]) -> "ImageHeaders":
+        joined = cls()
+        for part in parts:
+            joined.upright += part.upright
+            joined.stored += part.stored
+            joined.has_transparency |= part.has_transparency
+            joined.unclear += part.unclear
+            joined.files_16_bit += part.files_16_bit
+            joined.paged += part.paged
+            for bands, names in part.bands.items():
+                joined.bands.setdefault(bands, []).extend(names)
+        return joined
 
     def add(self, path: Path, image_header: Header) -> None:
         self.has_transparency |= image_header.has_transparency

@@ -30,6 +30,10 @@ def holding_out(names: Iterable[str]) -> Part:
     return {"side": "val", "held_out": "".join(sorted(_hash(name)[:_DIGITS] for name in names))}
 
 
+def count_held_out(part: Part) -> int | None:
+    return None if isinstance(part, str) else len(part["held_out"]) // _DIGITS
+
+
 def select(part: Part, names: Sequence[str]) -> list[int]:
     """Return the indices of the images on this side."""
     indices = range(len(names))

@@ -37,6 +37,7 @@ _NO_EFFECT = (
     "origin",
     "has_stacked_labels",
     "source",
+    "sources",
 )
 _CHANGED = "settings that changed on resuming"
 # The machine's choice, which format 1 may hold, and which of our loops runs the schedule.

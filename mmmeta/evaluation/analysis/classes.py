@@ -56,7 +56,7 @@ class ClassAnalysis(Analysis):
             "F1": share(2 * right, matrix.sum(0) + matrix.sum(1)).tolist(),
         }
 
-    def findings(self, metrics: Sequence[Any]) -> Findings | None:
+    def findings(self, metrics: Sequence[Any], threshold: float | None = None) -> Findings | None:
         if not self.seen:
             return None
         matrix = self._confusion()
@@ -114,8 +114,8 @@ class ClassAnalysis(Analysis):
 
 
 def _example(path: str, seen: _Seen) -> Example:
-    errors = {} if seen.label == seen.predicted else {(seen.label, seen.predicted): seen.odds}
-    return Example(Path(path), None, seen.odds, errors, partial(_layers, seen))
+    cells = {(seen.label, seen.predicted): seen.odds}
+    return Example(Path(path), None, seen.odds, cells, partial(_layers, seen))
 
 
 def _layers(seen: _Seen) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Example(NamedTuple):
     path: Path
     size: tuple[int, int] | None  # as it was labelled
     badness: float
-    errors: Mapping[Cell, float]  # how much of it is in each cell off the diagonal
+    cells: Mapping[Cell, float]  # how much of it is in each
     layers: Callable[[], dict[str, Any]] | None  # what the viewer draws, if that was kept
 
 
@@ -90,13 +90,10 @@ class Findings:
     is_trusted: bool  # to accuse labels
     size_score: str = ""
     sizes: list[tuple[str, float, int]] = field(default_factory=list)
-    best_cut: Cut | None = None
-    cuts: list[Cut] = field(default_factory=list)  # rising; the best is among them
+    cut: Cut | None = None  # at which a detector's errors are counted
+    cuts: list[Cut] = field(default_factory=list)  # rising; that one is among them
+    best_threshold: float | None = None  # with the best F1 on these images
     missed_side: float | None = None  # the usual missed object's, over its image's longer side
-
-    @property
-    def threshold(self) -> float | None:
-        return self.best_cut.threshold if self.best_cut else None
 
 
 class Analysis:
@@ -113,7 +110,8 @@ class Analysis:
         """Return the scores of each class that the task's metric lacks."""
         return {}
 
-    def findings(self, metrics: Sequence[Any]) -> Findings | None:
+    def findings(self, metrics: Sequence[Any], threshold: float | None = None) -> Findings | None:
+        """A detector's errors are counted at `threshold`, or else at that with the best F1."""
         raise NotImplementedError
 
     def records(self, metrics: Sequence[Any], with_masks: bool = False) -> list[dict[str, Any]] | None:

@@ -8,7 +8,7 @@ import numpy as np
 from pycocotools import mask as rle
 
 from mmmeta.evaluation.analysis.findings import Suspect, disagreement
-from mmmeta.evaluation.analysis.matching import Kind, Matched
+from mmmeta.evaluation.analysis.matching import MATCHING_IOU, Kind, Matched
 
 # Unless a class is nearly always right, only a detection that is surer than this share of its right ones
 # speaks for a missing label.
@@ -30,6 +30,7 @@ def find_suspects(
     ranked = []
     for image in images:
         is_doubt = image.kept(threshold) & is_trusted[image.labels] & (image.kinds != Kind.RIGHT)
+        unlabelled: list[int] = []
         for index in np.flatnonzero(is_doubt).tolist():
             score = image.scores[index]
             label = image.labels[index]
@@ -39,7 +40,12 @@ def find_suspects(
             if image.kinds[index] == Kind.WRONG_CLASS:
                 doubt = score - image.support[image.partners[index]]
                 ranked.append((doubt, _with_label(suspect, image, index, classes)))
-            elif score >= least_scores[label] and _lacks_label(image, index, threshold):
+            elif (
+                score >= least_scores[label]
+                and _lacks_label(image, index, threshold)
+                and not _is_the_same_object(image.boxes[index], image.boxes[unlabelled])
+            ):
+                unlabelled.append(index)
                 doubt = _MISSING_WEIGHT * score * (1 - image.ious[index])
                 ranked.append((doubt, _without_label(suspect, image, index, classes)))
     return [suspect for _, suspect in sorted(ranked, key=lambda item: -item[0])]
@@ -74,6 +80,16 @@ def _lacks_label(image: Matched, index: int, threshold: float) -> bool:
     return bool(
         inside.max() < _MOSTLY and (around * (image.true_labels == image.labels[index])).max() < _MOSTLY
     )
+
+
+def _is_the_same_object(box: np.ndarray, surer: np.ndarray) -> bool:
+    """Say whether a box lies mostly inside a surer one, or around one, or would match one."""
+    if not len(surer):
+        return False
+    inside = rle.iou(box[None], surer, [1] * len(surer))
+    around = rle.iou(surer, box[None], [1])
+    overlaps = rle.iou(box[None], surer, [0] * len(surer))
+    return bool(max(inside.max(), around.max()) >= _MOSTLY or overlaps.max() >= MATCHING_IOU)
 
 
 def _with_label(suspect: Suspect, image: Matched, index: int, classes: Sequence[str]) -> Suspect:

@@ -1,4 +1,4 @@
-"""A detector's errors, at the score threshold with the best F1."""
+"""A detector's errors, at one score threshold."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -53,12 +53,12 @@ def best_threshold(scores: np.ndarray, hits: np.ndarray, objects: int) -> float:
 
 
 class ObjectAnalysis(Analysis):
-    def findings(self, metrics: Sequence[Any]) -> Findings | None:
+    def findings(self, metrics: Sequence[Any], threshold: float | None = None) -> Findings | None:
         metric = next((item for item in metrics if getattr(item, "evaluations", None)), None)
         if metric is None:
             return None
         evaluation = _Evaluation(metric, self.classes)
-        return evaluation.findings() if len(evaluation.scores) else None
+        return evaluation.findings(threshold) if len(evaluation.scores) else None
 
     def records(self, metrics: Sequence[Any], with_masks: bool = False) -> list[dict[str, Any]] | None:
         metric = next((item for item in metrics if getattr(item, "predictions", None) and item.split), None)
@@ -82,18 +82,21 @@ class _Evaluation:
         self.kinds = kinds[is_counted]
         self.scores = np.concatenate([image.scores for image in self.images])[is_counted]
 
-    def findings(self) -> Findings:
+    def findings(self, threshold: float | None) -> Findings:
         count = len(self.classes)
-        threshold = best_threshold(self.scores, self.kinds == Kind.RIGHT, self.objects)
-        best = self._cut(threshold)
+        with_best_f1 = best_threshold(self.scores, self.kinds == Kind.RIGHT, self.objects)
+        threshold = threshold or with_best_f1
+        cut = self._cut(threshold)
         thresholds = self._thresholds_around(threshold)
         cells = [image.cells(threshold, count) for image in self.images]
         confusion = np.zeros((count + 1, count + 1), np.int64)
         np.add.at(confusion, tuple(np.concatenate(cells).T), 1)
         on_each = np.stack([np.bincount(image.true_labels, minlength=count) for image in self.images])
         right = confusion.diagonal()[:count]
-        f1_of_one = 2 / ((self.scores >= threshold).sum() + self.objects)  # that turns from wrong to right
-        is_trusted = best.precision >= TRUSTED_PRECISION and best.recall >= _TRUSTED_RECALL
+        f1_of_one = 2 / max(
+            (self.scores >= threshold).sum() + self.objects, 1
+        )  # that turns from wrong to right
+        is_trusted = cut.precision >= TRUSTED_PRECISION and cut.recall >= _TRUSTED_RECALL
         accusers = trusted_classes(confusion) & is_trusted
         examples = [self._example(*pair, thresholds) for pair in zip(self.images, cells, strict=True)]
         return Findings(
@@ -108,14 +111,15 @@ class _Evaluation:
             class_scores=np.array(self.metric.per_class[f"{self.iou_type} AP"]),
             class_score=f"{self.iou_type} AP",
             spread=bootstrap.spread(self.resampled_ap(), len(self.images)),
-            losses=self._losses(best),
+            losses=self._losses(cut),
             pairs=costliest_pairs(confusion[:count, :count], lambda *at: f1_of_one * confusion[at]),
             examples=sorted(examples, key=lambda example: -example.badness),
             suspects=find_suspects(self.images, threshold, accusers, self.classes, self._path_of),
             is_trusted=is_trusted,
             size_score="AP",
             sizes=self._by_size(),
-            best_cut=best,
+            cut=cut,
+            best_threshold=with_best_f1,
             cuts=[self._cut(value) for value in thresholds],
             missed_side=self._missed_side(threshold),
         )
@@ -126,22 +130,20 @@ class _Evaluation:
         f1 = 2 * right / max(len(kinds) + self.objects, 1)
         return Cut(threshold, right / max(len(kinds), 1), right / max(self.objects, 1), f1)
 
-    def _thresholds_around(self, best: float) -> list[float]:
+    def _thresholds_around(self, chosen: float) -> list[float]:
         """Return round values that lie evenly between the lowest useful score and the highest."""
         ranked = np.sort(self.scores)[::-1]
-        lowest = min(best, max(ranked[: _DETECTIONS_AN_OBJECT * max(self.objects, 1)][-1], best / 10))
-        values = {float(f"{value:.2g}") for value in np.linspace(lowest, ranked[0], 120)}
-        return sorted({best, *(value for value in values if value <= ranked[0])})
+        useful = max(ranked[: _DETECTIONS_AN_OBJECT * max(self.objects, 1)][-1], min(chosen, ranked[0]) / 10)
+        values = {float(f"{value:.2g}") for value in np.linspace(min(chosen, useful), ranked[0], 120)}
+        return sorted({chosen, *(value for value in values if value <= ranked[0])})
 
-    def _losses(self, best: Cut) -> list[Loss]:
-        counts = np.bincount(self.kinds[self.scores >= best.threshold], minlength=len(Kind)).tolist()
-        missed = sum(int(image.missed(best.threshold).sum()) for image in self.images)
-        poorly_fitted = sum(_missed_by_a_poor_fit(image, best.threshold) for image in self.images)
+    def _losses(self, cut: Cut) -> list[Loss]:
+        counts = np.bincount(self.kinds[self.scores >= cut.threshold], minlength=len(Kind)).tolist()
+        missed = sum(int(image.missed(cut.threshold).sum()) for image in self.images)
+        poorly_fitted = sum(_missed_by_a_poor_fit(image, cut.threshold) for image in self.images)
 
         def gain(right: int, detections: int) -> float:
-            return (
-                2 * (counts[Kind.RIGHT] + right) / max(sum(counts) + detections + self.objects, 1) - best.f1
-            )
+            return 2 * (counts[Kind.RIGHT] + right) / max(sum(counts) + detections + self.objects, 1) - cut.f1
 
         def loss(kind: Kind, found: int, meaning: str) -> Loss:
             """Return the gain from making `found` of these detections right, and removing the others."""
@@ -207,13 +209,12 @@ class _Evaluation:
         return self.metric.split.images / image.record["file_name"]
 
     def _example(self, image: Matched, cells: np.ndarray, thresholds: Sequence[float]) -> Example:
-        errors = Counter((true, predicted) for true, predicted in cells.tolist() if true != predicted)
-        badness = errors.total() ** 2 / max(
-            2 * len(cells) - errors.total(), 1
-        )  # their number times their share
+        counts = Counter((true, predicted) for true, predicted in cells.tolist())
+        errors = sum(count for (true, predicted), count in counts.items() if true != predicted)
+        badness = errors * errors / max(2 * len(cells) - errors, 1)  # their number times their share
         size = (image.record["width"], image.record["height"])
         layers = partial(layers_of, image, thresholds, self.kind_names)
-        return Example(self._path_of(image), size, badness, errors, layers)
+        return Example(self._path_of(image), size, badness, counts, layers)
 
 
 def _missed_by_a_poor_fit(image: Matched, threshold: float) -> int:

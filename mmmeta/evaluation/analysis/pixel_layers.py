@@ -16,27 +16,25 @@ _LEAST_NAMED = 0.002  # of an image, for a region that gets its name
 
 
 class SmallMaps(NamedTuple):
-    """The truth and the prediction at every `step`-th pixel, compressed."""
+    """The truth, the prediction and the labelled borders at every `step`-th pixel, compressed."""
 
     step: int
     shape: tuple[int, ...]
     content: bytes
 
     @classmethod
-    def of(cls, truth: np.ndarray, predicted: np.ndarray) -> "SmallMaps":
+    def of(cls, truth: np.ndarray, predicted: np.ndarray, is_border: np.ndarray) -> "SmallMaps":
         step = math.ceil(max(truth.shape) / _LONGEST_SIDE)
-        maps = np.stack([truth[::step, ::step], predicted[::step, ::step]])
+        maps = np.stack([plane[::step, ::step] for plane in (truth, predicted, is_border)])
         return cls(step, maps.shape, zlib.compress(maps.tobytes(), 1))
 
     def unpacked(self) -> np.ndarray:
         return np.frombuffer(zlib.decompress(self.content), np.uint8).reshape(self.shape)
 
 
-def layers_of(maps: SmallMaps, marks: list[list[Any]], wrong: float) -> dict[str, Any]:
-    truth, predicted = maps.unpacked()
+def layers_of(truth: np.ndarray, predicted: np.ndarray, kinds: np.ndarray) -> dict[str, Any]:
     return {
-        "marks": marks,
-        "wrong": round(wrong, 4),
+        "kinds": {"runs": _runs(kinds)},
         "mapSize": [truth.shape[1], truth.shape[0]],
         "truth": {"runs": _runs(truth), "names": _names(truth)},
         "prediction": {"runs": _runs(predicted), "names": _names(predicted)},

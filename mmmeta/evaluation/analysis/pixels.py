@@ -17,6 +17,7 @@ from mmmeta.evaluation.analysis.findings import (
     SIZE_LIMITS,
     SIZES,
     Analysis,
+    Cell,
     Example,
     Findings,
     Loss,
@@ -37,7 +38,6 @@ _MEANINGS = {
 _KINDS = (RIGHT, *_MEANINGS)
 _BORDER_SHARE = 0.01
 _SUSPECT_SHARE = 0.02  # of an image
-_LEAST_MARKED = 0.001  # of an image; a filter does not find it by fewer pixels
 
 
 @dataclass
@@ -53,6 +53,7 @@ class PixelAnalysis(Analysis):
     def __init__(self, classes: tuple[str, ...]) -> None:
         super().__init__(classes)
         self.with_maps: dict[str, _Seen] = {}
+        self.confusion_so_far = np.zeros((len(classes), len(classes)), np.int64)
 
     def observe(self, sample: Any) -> None:
         count = len(self.classes)
@@ -62,8 +63,10 @@ class PixelAnalysis(Analysis):
             maps.data[0].byte().numpy(force=True) for maps in (sample.gt_sem_seg, sample.pred_sem_seg)
         )
         truth = np.where(truth < count, truth, np.uint8(IGNORED))
-        cells = _cells(truth, predicted, count)
-        maps = SmallMaps.of(truth, predicted)
+        is_border = _borders(truth)
+        cells = _cells(truth, predicted, is_border, count)
+        np.add.at(self.confusion_so_far, (cells[:, 1], cells[:, 2]), cells[:, 3])
+        maps = SmallMaps.of(truth, predicted, is_border)
         seen = _Seen(cells, (truth.shape[1], truth.shape[0]), maps, _stranger(cells, maps))
         self.seen[sample.img_path] = self.with_maps[sample.img_path] = seen
         if len(self.with_maps) > 2 * MOST_EXAMPLES:
@@ -71,11 +74,14 @@ class PixelAnalysis(Analysis):
 
     def _drop_maps(self) -> None:
         suspected = [Path(path) for path, _ in _with_strangers(self.with_maps)]
-        shown = {example.path for example in worth_showing(_examples(self.with_maps), suspected)}
+        shown = {
+            example.path
+            for example in worth_showing(_examples(self.with_maps), suspected, self.confusion_so_far)
+        }
         for path in [path for path in self.with_maps if Path(path) not in shown]:
             self.with_maps.pop(path).maps = None
 
-    def findings(self, metrics: Sequence[Any]) -> Findings | None:
+    def findings(self, metrics: Sequence[Any], threshold: float | None = None) -> Findings | None:
         if not self.seen:
             return None
         count = len(self.classes)
@@ -135,9 +141,17 @@ class PixelAnalysis(Analysis):
         return Suspect(Path(path), label, prediction, area, caption, predicted_box=box)
 
 
-def _cells(truth: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarray:
+def _borders(truth: np.ndarray) -> np.ndarray:
     reach = max(1, round(_BORDER_SHARE * max(truth.shape)))
-    is_border = cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((2 * reach + 1,) * 2, np.uint8)) > 0
+    return cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((2 * reach + 1,) * 2, np.uint8)) > 0
+
+
+def _kinds(true: np.ndarray, given: np.ndarray, is_near: np.ndarray, in_the_image: np.ndarray) -> np.ndarray:
+    """Return each pixel's index in `_KINDS`. `in_the_image` are the labelled classes."""
+    return np.select([true == given, is_near == 1, np.isin(given, in_the_image)], [0, 1, 2], 3)
+
+
+def _cells(truth: np.ndarray, predicted: np.ndarray, is_border: np.ndarray, count: int) -> np.ndarray:
     # OpenCV counts pairs of bytes several times as fast as NumPy, but in float32, so a band at a time.
     counts = np.zeros((2, count, count), np.int64)
     band_height = max(1, 2**24 // truth.shape[1])
@@ -147,8 +161,7 @@ def _cells(truth: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarray:
             int
         )
     near, true, given = counts.nonzero()
-    is_absent = ~np.isin(given, true)
-    kinds = np.select([true == given, near == 1, ~is_absent], [0, 1, 2], 3)
+    kinds = _kinds(true, given, near, true)
     # The right pixels of one class are one row, near a border or not.
     cells, rows = np.unique(np.column_stack([kinds, true, given]), axis=0, return_inverse=True)
     return np.column_stack([cells, np.bincount(rows.reshape(-1), counts[counts > 0]).astype(np.int64)])
@@ -160,7 +173,7 @@ def _stranger(cells: np.ndarray, maps: SmallMaps) -> tuple[int, int, float, list
     if not absent_areas.any() or absent_areas.max() < _SUSPECT_SHARE * pixels.sum():
         return None
     label = int(absent_areas.argmax())
-    truth, predicted = maps.unpacked()
+    truth, predicted, _ = maps.unpacked()
     is_label = (predicted == label) & (truth != IGNORED)
     _, patches, stats, _ = cv2.connectedComponentsWithStats(is_label.astype(np.uint8))
     areas = np.append(0, stats[1:, cv2.CC_STAT_AREA]) / truth.size
@@ -181,17 +194,22 @@ def _examples(images: dict[str, _Seen]) -> list[Example]:
     for path, seen in images.items():
         total = max(int(seen.cells[:, 3].sum()), 1)
         wrong = 1 - int(seen.cells[seen.cells[:, 0] == 0, 3].sum()) / total if len(seen.cells) else 0.0
-        marked = seen.cells[seen.cells[:, 3] >= _LEAST_MARKED * total].tolist()
-        marks = [
-            [true, given, _KINDS[kind], round(pixels / total, 4)] for kind, true, given, pixels in marked
-        ]
-        errors: dict[tuple[int, int], float] = {}
-        for true, given, kind, amount in marks:
-            if kind != RIGHT:
-                errors[true, given] = errors.get((true, given), 0) + amount
-        layers = partial(layers_of, seen.maps, marks, wrong) if seen.maps else None
-        examples.append(Example(Path(path), seen.size, wrong, errors, layers))
+        cells: dict[Cell, float] = {}
+        for _, true, given, pixels in seen.cells.tolist():
+            cells[true, given] = cells.get((true, given), 0) + pixels / total
+        layers = partial(_layers, seen, seen.maps, total, wrong) if seen.maps else None
+        examples.append(Example(Path(path), seen.size, wrong, cells, layers))
     return sorted(examples, key=lambda example: -example.badness)
+
+
+def _layers(seen: _Seen, maps: SmallMaps, total: int, wrong: float) -> dict[str, Any]:
+    marks = [
+        [true, given, _KINDS[kind], float(f"{pixels / total:.3g}")]
+        for kind, true, given, pixels in seen.cells.tolist()
+    ]
+    truth, predicted, is_border = maps.unpacked()
+    kinds = _kinds(truth, predicted, is_border, seen.cells[:, 1]) * (truth != IGNORED)
+    return {"marks": marks, "wrong": round(wrong, 4), **layers_of(truth, predicted, kinds)}
 
 
 def _by_size(areas: np.ndarray, right: np.ndarray) -> list[tuple[str, float, int]]:

@@ -109,6 +109,10 @@ def create_backbone(
     """Build a backbone by its full name. Its `out_channels` and `out_strides` describe its features.
 
     `pretrained` is True for the authors' ImageNet weights, or a published name, hub id, URL or path.
+
+    Example:
+        >>> backbone = mmmeta.create_backbone("poolformer_s12", pretrained=True)
+        >>> features = backbone(torch.rand(1, 3, 224, 224))
     """
     find_arch(name)
     if pretrained:

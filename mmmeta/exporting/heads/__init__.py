@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from mmmeta.export.graph import Graph
+from mmmeta.exporting.graph import Graph
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.nodes import walk
 

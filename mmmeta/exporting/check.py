@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmmeta.export.graph import Graph
+from mmmeta.exporting.graph import Graph
 from mmmeta.utils.errors import UserError
 
 _FEATURE_ERROR = 1e-3

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmmeta.export.box_decoding import (
+from mmmeta.exporting.box_decoding import (
     Candidates,
     candidates,
     decode,
@@ -14,8 +14,8 @@ from mmmeta.export.box_decoding import (
     size_of,
     with_spare,
 )
-from mmmeta.export.graph import Detector
-from mmmeta.export.nms_graph import suppress
+from mmmeta.exporting.graph import Detector
+from mmmeta.exporting.nms_graph import suppress
 from mmmeta.tasks import DETECTION, INSTANCE_SEGMENTATION
 
 

@@ -5,10 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmmeta.export.box_decoding import rows_of, with_spare
-from mmmeta.export.graph import Detector
-from mmmeta.export.heads.dense import detect
-from mmmeta.export.nms_graph import best_first
+from mmmeta.exporting.box_decoding import rows_of, with_spare
+from mmmeta.exporting.graph import Detector
+from mmmeta.exporting.heads.dense import detect
+from mmmeta.exporting.nms_graph import best_first
 from mmmeta.tasks import INSTANCE_SEGMENTATION
 
 

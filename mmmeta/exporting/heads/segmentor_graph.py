@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.modules.utils import _pair
 from torch.overrides import TorchFunctionMode
 
-from mmmeta.export.graph import Graph
+from mmmeta.exporting.graph import Graph
 from mmmeta.tasks import SEMANTIC_SEGMENTATION
 
 _AGREEING_PIXELS = 0.999

@@ -3,9 +3,9 @@ from typing import Any
 
 from torch import Tensor
 
-from mmmeta.export.box_decoding import Candidates, candidates, joined, size_of, with_votes
-from mmmeta.export.graph import Detector
-from mmmeta.export.nms_graph import suppress
+from mmmeta.exporting.box_decoding import Candidates, candidates, joined, size_of, with_votes
+from mmmeta.exporting.graph import Detector
+from mmmeta.exporting.nms_graph import suppress
 
 _HEADS = ("RetinaHead", "FCOSHead", "ATSSHead", "GFLHead", "RTMDetHead", "RTMDetSepBNHead", "NearRTMDetHead")
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from torch import Tensor
 
-from mmmeta.export.graph import Graph
+from mmmeta.exporting.graph import Graph
 from mmmeta.tasks import CLASSIFICATION
 
 

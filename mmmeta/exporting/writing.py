@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from mmmeta.datasets.images.decoding import Decoding, read_image
 from mmmeta.engine.onnx_model import session_options
-from mmmeta.export.check import check
-from mmmeta.export.folding import folded_blocks
-from mmmeta.export.graph import Graph
+from mmmeta.exporting.check import check
+from mmmeta.exporting.folding import folded_blocks
+from mmmeta.exporting.graph import Graph
 from mmmeta.tasks.task_exports import Axes
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.nodes import walk

@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -9,11 +8,11 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, randomise, relative_error, with_every_detection
+from support import randomise, relative_error, run_the_onnx_example, with_every_detection
 
 import mmmeta
 from mmmeta.cli import main
-from mmmeta.export import box_decoding
+from mmmeta.exporting import box_decoding
 from mmmeta.utils.saving import RECORD
 
 OUTPUTS = dict(retinanet="boxes scores labels", mask_rcnn="boxes scores labels masks", fpn="labels")
@@ -80,9 +79,7 @@ def test_the_docs_consumer_finds_the_object(trained):
     run = trained("retinanet")
     assert main(["export", str(run), "--out", "model.onnx"]) == 0
     shutil.copy(run.parent / "coco/train2017/2.jpg", "photo.jpg")
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.S)
-    names = {}
-    exec(code, names)
+    name, _, box = run_the_onnx_example("detection")[0].split(" ", 2)
     wanted = mmmeta.load(run).predict("photo.jpg")
-    assert names["classes"][names["labels"][0]] == wanted.names[0]
-    np.testing.assert_allclose(names["boxes"][0], wanted.boxes[0], atol=2)
+    assert name == wanted.names[0]
+    np.testing.assert_allclose(np.float32(box.strip("[]").split()), wanted.boxes[0], atol=2)

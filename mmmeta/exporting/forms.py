@@ -8,26 +8,21 @@ from typing import NamedTuple
 from safetensors.torch import save
 
 from mmmeta.config.model_file import describe
+from mmmeta.engine.framework_output import capture_framework_output
 from mmmeta.engine.onnx_model import OnnxModel
-from mmmeta.export import preparing, shrinking, writing
-from mmmeta.export.scoring import Score, Scorer, has_data
-from mmmeta.flags import Flags
+from mmmeta.exporting import preparing, shrinking, writing
+from mmmeta.exporting.scoring import Score, Scorer, has_data
+from mmmeta.flags import ExportOptions, Flags
 from mmmeta.inference.predictor import Predictor
 from mmmeta.tasks import Task
+from mmmeta.utils.console import speaker
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.log import note
 from mmmeta.utils.saving import NamedFile
 from mmmeta.weights.described import KEY, require_onnx, to_text
 
-
-@dataclass(frozen=True)
-class Form:
-    backbone_only: bool = False
-    dynamic_batch: bool = False
-    half: bool = False
-    int8: bool = False
-    max_loss: float = 2.0  # in points, of which full marks have 100
-    symmetric: bool = False
+_ONNX_ONLY = ("backbone_only", "dynamic_batch", "half", "int8", "symmetric")
+_USUAL_MAX_LOSS = 2.0  # in points, of which full marks have 100
 
 
 class Measured(NamedTuple):
@@ -38,13 +33,31 @@ class Measured(NamedTuple):
 
 @dataclass
 class Exported:
-    outputs: list[str]
-    compared: int | None  # a detector's detections, in the self-check
+    file: Path
+    outputs: list[str] = field(default_factory=list)  # of an ONNX file
+    compared: int | None = None  # a detector's detections, in the self-check
     score_name: str = ""
     measured: list[Measured] = field(default_factory=list)
 
 
-def write_safetensors(run: str, checkpoint: str | None, flags: Flags, path: Path) -> None:
+def export(run: str, checkpoint: str | None, flags: Flags, form: ExportOptions) -> Exported:
+    if form.symmetric and not form.int8:
+        raise UserError("--symmetric is a form of --int8, so it needs that flag.")
+    if form.half and form.int8:
+        raise UserError("--int8 is not allowed with --half.")
+    if form.out.suffix not in (".safetensors", ".onnx"):
+        raise UserError(f"--out {form.out} must end in .safetensors or .onnx.")
+    with capture_framework_output(speaker()):
+        if form.out.suffix == ".onnx":
+            return _write_onnx(run, checkpoint, flags, form.out, form)
+        for name in _ONNX_ONLY:
+            if getattr(form, name):
+                raise UserError(f"--{name.replace('_', '-')} is for an .onnx file.")
+        _write_safetensors(run, checkpoint, flags, form.out)
+    return Exported(form.out)
+
+
+def _write_safetensors(run: str, checkpoint: str | None, flags: Flags, path: Path) -> None:
     if preparing.is_backbone(run):
         raise UserError(f"{run} is a backbone, and `mmmeta convert` writes its weights as safetensors.")
     predictor = preparing.exportable(run, checkpoint, flags)
@@ -55,7 +68,7 @@ def write_safetensors(run: str, checkpoint: str | None, flags: Flags, path: Path
     out.save(save(tensors, {KEY: description}))
 
 
-def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form: Form) -> Exported:
+def _write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form: ExportOptions) -> Exported:
     require_onnx()
     out = NamedFile(path, overwrite=flags.overwrite)
     graph, metadata, files, predictor = preparing.prepare(run, checkpoint, flags, form.backbone_only)
@@ -63,7 +76,7 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
     graph.takes_batches = form.dynamic_batch
     graph.folds_blocks = not form.half  # squares overflow in float16, and a folded LayerScale vanishes
     model, compared = writing.traced(graph, metadata, files)
-    exported = Exported(list(graph.axes), compared if graph.detects else None)
+    exported = Exported(path, list(graph.axes), compared if graph.detects else None)
     content = writing.with_metadata(model, metadata)
     if scorer is None or predictor is None:
         out.save(content)
@@ -80,11 +93,12 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
     before = scorer.score(predictor.model)
     after = scorer.score(_loaded(content, task))
     points_lost = (before.value - after.value) * 100 / task.results.full_marks
-    if points_lost > form.max_loss:
+    max_loss = _USUAL_MAX_LOSS if form.max_loss is None else form.max_loss
+    if points_lost > max_loss:
         raise UserError(
             f"the export would lower {task.results.main_score} "
             f"from {before.value:.3f} to {after.value:.3f}: by "
-            f"{points_lost:.1f} points, past the bound of {form.max_loss:g}. No file was written. "
+            f"{points_lost:.1f} points, past the bound of {max_loss:g}. No file was written. "
             "--max-loss moves the bound."
         )
     if not before.value:
@@ -96,7 +110,7 @@ def write_onnx(run: str, checkpoint: str | None, flags: Flags, path: Path, form:
     return exported
 
 
-def _scorer_for(predictor: Predictor | None, form: Form) -> Scorer | None:
+def _scorer_for(predictor: Predictor | None, form: ExportOptions) -> Scorer | None:
     """Return a scorer for a form that loses precision, and if possible for one that takes batches."""
     is_lossy = form.half or form.int8
     if predictor and (is_lossy or form.dynamic_batch) and has_data(predictor.cfg):

@@ -12,8 +12,8 @@ from mmmeta.config.for_evaluation import open_for_evaluation
 from mmmeta.config.model_file import describe, is_onnx
 from mmmeta.config.tiling import tiling_of
 from mmmeta.datasets.images.image_files import SUFFIXES, walk_files
-from mmmeta.export.graph import Backbone, Graph
-from mmmeta.export.heads import graph_for
+from mmmeta.exporting.graph import Backbone, Graph
+from mmmeta.exporting.heads import graph_for
 from mmmeta.flags import Flags
 from mmmeta.inference.predictor import Predictor
 from mmmeta.models import MetaFormer

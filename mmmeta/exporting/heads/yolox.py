@@ -4,9 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmmeta.export.box_decoding import Candidates, joined, priors_at, rows_of
-from mmmeta.export.graph import Detector
-from mmmeta.export.nms_graph import suppress
+from mmmeta.exporting.box_decoding import Candidates, joined, priors_at, rows_of
+from mmmeta.exporting.graph import Detector
+from mmmeta.exporting.nms_graph import suppress
 
 
 class Yolox(Detector):

@@ -22,9 +22,9 @@ from mmmeta.config.files.reading import find_config, read_config
 from mmmeta.config.files.trained import Trained
 from mmmeta.config.model_file import describe
 from mmmeta.config.swap import set_backbone
-from mmmeta.export import shrinking, writing
-from mmmeta.export.heads import graph_for
-from mmmeta.export.heads.segmentor_graph import averages_in_bins
+from mmmeta.exporting import shrinking, writing
+from mmmeta.exporting.heads import graph_for
+from mmmeta.exporting.heads.segmentor_graph import averages_in_bins
 from mmmeta.tasks.channels import fit_channels
 from mmmeta.utils.shipped import shipped_configs
 

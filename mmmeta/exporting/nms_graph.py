@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
-from mmmeta.export.box_decoding import Candidates, with_spare
+from mmmeta.exporting.box_decoding import Candidates, with_spare
 
 _NO_LIMIT = 2**31 - 1
 _EMPTY = -1.0  # the score of a place that holds no box
