@@ -60,7 +60,9 @@ def test_each_engine_gives_the_plain_twins_features(family):
 
 def test_options_reach_the_measured_backbone():
     options = ["model.backbone.depths=[1,1,1,1]", "model.backbone.mixers=identity"]
-    wanted = mmmeta.create_backbone("metaformer_dw_atto", depths=(1, 1, 1, 1), mixers="identity")
+    wanted = mmmeta.create_backbone(
+        "metaformer_dw_atto", depths=(1, 1, 1, 1), mixers="identity", out_norm=False
+    )
     inference, _ = report("metaformer_dw_atto", "--cfg-options", *options)
     assert inference["parameters"] == sum(weight.numel() for weight in wanted.parameters())
 

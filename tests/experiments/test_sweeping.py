@@ -74,8 +74,8 @@ def test_a_sweep_survives_a_failure_continues_and_tabulates(ade, commands, monke
 
     assert main(["compare", "run", "--csv", "whole.csv"]) == 0
     # Only the sweep measures times.
-    assert float(pooling["ms"]) > 0 and float(depthwise["ms"]) > 0
-    pooling["ms"] = depthwise["ms"] = ""
+    assert float(pooling["inference ms"]) > 0 and float(depthwise["inference ms"]) > 0
+    pooling["inference ms"] = depthwise["inference ms"] = ""
     assert rows_in("whole.csv") == [pooling, nonsense, depthwise]
     runs = sorted(str(path.parent) for path in Path("run").glob("*/*/metrics.json"))
     assert main(["compare", *runs, f"./{runs[0]}", "--csv", "runs.csv", "--latex", "runs.tex"]) == 0

@@ -139,7 +139,7 @@ def test_pre_labels_are_a_data_set_that_the_model_gets_right(best, trained, phot
         assert (
             predict(run, source, "--format", form, "--score-threshold", "best", "--checkpoint", "last") == 0
         )
-    assert main(["inspect", "out", "--json", "found.json"]) == 0
+    assert main(["inspect", "out", "--json", "found.json"]) == 1  # alone, they leave nothing to validate on
     splits = json.loads(Path("found.json").read_text())["splits"].values()
     assert sum(split["images"] for split in splits) == len(rows()) - 1 and ["nothing.bmp", "0", "0"] in rows()
     assert sum(sum(split["counts"].values()) for split in splits) == len(records())

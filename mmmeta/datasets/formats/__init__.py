@@ -95,6 +95,7 @@ def find(path: Path, labels: str, chosen: str | None = None) -> Fit | None:
         unread.refuse_unread(path)
         _refuse_several(path)
     if len(fits) > 1:
+        _refuse_several(path)
         (first, _), (second, _) = fits[:2]
         raise UserError(
             f"{path} fits two formats, {FORMATS[first].title} and {FORMATS[second].title}. Choose with "
@@ -135,7 +136,7 @@ def data_sets_among(folders: Iterable[Path]) -> list[Path]:
 
 
 def _refuse_several(folder: Path) -> None:
-    inner = data_sets_among(subfolders(folder)[:_FOLDERS_TRIED])
+    inner = data_sets_among(subfolders(folder)[:_FOLDERS_TRIED] if folder.is_dir() else ())
     if len(inner) > 1:
         raise UserError(f"{folder} holds several data sets. {how_to_join(inner)}")
 
