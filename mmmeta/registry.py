@@ -79,6 +79,7 @@ FASTER_TWINS = {
 for _name, _module in FASTER_TWINS.items():
     MODELS.register_module(module=Lazy(_module, _name))
 MODELS.register_module(module=Lazy("models.backbones.timm_backbone", "TimmBackbone"))
+MODELS.register_module(module=Lazy("models.backbones.timm_vit", "TimmViT"))
 MODELS.register_module(module=Lazy("models.heads.det_tta", "DetTTAModel"))
 MODELS.register_module(module=Lazy("models.heads.lovasz_loss", "LovaszLoss"))
 MODELS.register_module(module=Lazy("models.heads.rtmdet_head", "NearRTMDetHead"))
@@ -93,6 +94,8 @@ TRANSFORMS.register_module(module=Lazy("datasets.transforms.image_loading", "Loa
 TRANSFORMS.register_module(module=Lazy("datasets.transforms.random_zoom", "RandomZoom"))
 TRANSFORMS.register_module(module=Lazy("datasets.transforms.random_tile", "RandomTile"))
 TRANSFORMS.register_module(module=Lazy("datasets.transforms.random_windows", "RandomWindows"))
+TRANSFORMS.register_module(module=Lazy("datasets.transforms.grid_windows", "GridWindows"))
+TRANSFORMS.register_module(module=Lazy("datasets.transforms.grid_windows", "GridCrop"))
 TRANSFORMS.register_module(module=Lazy("datasets.label_map_dataset", "RandomLabelTile"))
 VISBACKENDS.register_module(module=Lazy("engine.wandb_backend", "WandbVisBackend"))
 METRICS.register_module(module=Lazy("evaluation.coco_metric", "CocoMetric"))

@@ -18,7 +18,7 @@ elif plan.pretrained:
     # 0.03 of 0.006 is about the authors' 0.0002 for fine-tuning. The backbone starts to learn after the
     # run's warm-up, so it needs one of its own: without it, a transformer's features are ruined.
     optim_wrapper["paramwise_cfg"] = dict(
-        custom_keys=dict(backbone=dict(orthogonal=False, lr_mult=0.03, ramp_steps=100))
+        custom_keys={plan.pretrained_layers: dict(orthogonal=False, lr_mult=0.03, ramp_steps=100)}
     )
 elif not plan.small_backbone and not plan.on_gpu:
     optim_wrapper["paramwise_cfg"] = dict(custom_keys=dict(backbone=dict(orthogonal=False, lr_mult=0.15)))
@@ -76,5 +76,7 @@ if plan.held_iters != 0:
             validate=plan.frozen_stages < 0,  # on few images, training every stage may do harm
         )
     )
+if plan.cached_features:
+    custom_hooks[0]["cache"] = True
 # Where the machine has bfloat16, a backbone trains up to twice as fast in it.
 custom_hooks.append(dict(type="mmmeta.AutocastFeatures", stage="train", if_faster=True))

@@ -14,6 +14,7 @@ plan_rules = dict(
     whole_images=True,
     cpu_batch_sizes=(16, 16),
     reuse=10,
+    caches_features=True,
 )
 
 default_scope = "mmpretrain"

@@ -6,7 +6,12 @@ plan = _base_.plan
 
 # The input size and the strides follow the objects' sizes.
 plan_rules = dict(
-    max_size=512, max_size_on_gpu=1024, max_size_in_a_hurry=384, follow_objects=True, cpu_batch_sizes=(4, 16)
+    max_size=512,
+    max_size_on_gpu=1024,
+    max_size_in_a_hurry=384,
+    follow_objects=True,
+    cpu_batch_sizes=(4, 16),
+    caches_features=True,
 )
 
 default_scope = "mmdet"
@@ -60,10 +65,22 @@ model = dict(
         max_per_img=100,
     ),
 )
-optim_wrapper = dict(optimizer=dict(type="mmmeta.Muon", lr=6e-3, weight_decay=0.1))
+optim_wrapper = dict(
+    optimizer=dict(type="mmmeta.Muon", lr=1.2e-2 if plan.cached_features else 6e-3, weight_decay=0.1)
+)
 
 train_pipeline = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations", with_bbox=True)]
-if "scale" in plan.augment or "mosaic" in plan.augment:
+if plan.cached_features:
+    train_pipeline.append(
+        dict(
+            type="mmmeta.GridWindows",
+            size=plan.size,
+            crop_size=plan.crop,
+            grid=16,
+            mosaic=1.0 if "mosaic" in plan.augment else 0.0,
+        )
+    )
+elif "scale" in plan.augment or "mosaic" in plan.augment:
     train_pipeline.append(
         dict(
             type="mmmeta.RandomWindows",
@@ -82,6 +99,8 @@ if "flip" in plan.augment:
 if "vflip" in plan.augment:
     train_pipeline.append(dict(type="RandomFlip", prob=0.5, direction="vertical"))
 train_pipeline.append(dict(type="PackDetInputs"))
+if plan.cached_features:
+    train_pipeline[-1]["meta_keys"] = ("img_shape", "flip", "pieces")
 
 test_pipeline = [
     dict(type="LoadImageFromFile"),

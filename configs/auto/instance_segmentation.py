@@ -12,6 +12,7 @@ plan_rules = dict(
     follow_objects=True,
     strides=(4,),
     cpu_batch_sizes=(4, 16),
+    caches_features=True,
 )
 
 default_scope = "mmdet"
@@ -71,14 +72,26 @@ model = dict(
         max_per_img=100,
     ),
 )
-optim_wrapper = dict(optimizer=dict(type="mmmeta.Muon", lr=6e-3, weight_decay=0.1))
+optim_wrapper = dict(
+    optimizer=dict(type="mmmeta.Muon", lr=1.2e-2 if plan.cached_features else 6e-3, weight_decay=0.1)
+)
 
 # Masks stay polygons until they have their size, since shrinking a bitmap shifts it.
 train_pipeline = [
     dict(type="LoadImageFromFile"),
     dict(type="LoadAnnotations", with_bbox=True, with_mask=True, poly2mask=False),
 ]
-if "scale" in plan.augment or "mosaic" in plan.augment:
+if plan.cached_features:
+    train_pipeline.append(
+        dict(
+            type="mmmeta.GridWindows",
+            size=plan.size,
+            crop_size=plan.crop,
+            grid=16,
+            mosaic=1.0 if "mosaic" in plan.augment else 0.0,
+        )
+    )
+elif "scale" in plan.augment or "mosaic" in plan.augment:
     train_pipeline.append(
         dict(
             type="mmmeta.RandomWindows",
@@ -97,6 +110,8 @@ if "flip" in plan.augment:
 if "vflip" in plan.augment:
     train_pipeline.append(dict(type="RandomFlip", prob=0.5, direction="vertical"))
 train_pipeline.append(dict(type="PackDetInputs"))
+if plan.cached_features:
+    train_pipeline[-1]["meta_keys"] = ("img_shape", "flip", "pieces")
 
 test_pipeline = [
     dict(type="LoadImageFromFile"),

@@ -5,7 +5,9 @@ _base_ = ["mmmeta::_base_/auto.py"]
 plan = _base_.plan
 
 # Images keep their own shorter side, up to these limits. Training sees square crops of 3/4 of it.
-plan_rules = dict(max_size=256, max_size_on_gpu=640, crop_share=0.75, strides=(4, 8, 16, 32))
+plan_rules = dict(
+    max_size=256, max_size_on_gpu=640, crop_share=0.75, strides=(4, 8, 16, 32), caches_features=True
+)
 
 default_scope = "mmseg"
 model = dict(
@@ -41,7 +43,9 @@ model = dict(
     train_cfg=dict(),
     test_cfg=dict(mode="whole"),
 )
-optim_wrapper = dict(optimizer=dict(type="mmmeta.Muon", lr=6e-3, weight_decay=0.1))
+optim_wrapper = dict(
+    optimizer=dict(type="mmmeta.Muon", lr=1.2e-2 if plan.cached_features else 6e-3, weight_decay=0.1)
+)
 
 train_pipeline = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations")]
 if "scale" in plan.augment:
@@ -50,7 +54,11 @@ if "scale" in plan.augment:
     )
 else:
     train_pipeline.append(dict(type="Resize", scale=(4 * plan.size, plan.size), keep_ratio=True))
-train_pipeline.append(dict(type="RandomCrop", crop_size=plan.crop))
+if plan.cached_features:
+    train_pipeline.append(dict(type="ResizeToMultiple", size_divisor=32))
+    train_pipeline.append(dict(type="mmmeta.GridCrop", crop_size=plan.crop, grid=16))
+else:
+    train_pipeline.append(dict(type="RandomCrop", crop_size=plan.crop))
 if "flip" in plan.augment:
     train_pipeline.append(dict(type="RandomFlip", prob=0.5, direction="horizontal"))
 if "vflip" in plan.augment:
@@ -66,6 +74,8 @@ if "colour" in plan.augment:
         )
     )
 train_pipeline.append(dict(type="PackSegInputs"))
+if plan.cached_features:
+    train_pipeline[-1]["meta_keys"] = ("img_shape", "flip", "pieces")
 
 test_pipeline = [
     dict(type="LoadImageFromFile"),

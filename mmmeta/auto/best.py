@@ -24,7 +24,7 @@ from mmmeta.models.backbones.variants import BACKBONES, SMALL_ARCHS, find_arch, 
 from mmmeta.tasks import task_of
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.log import note
-from mmmeta.utils.nodes import SPLITS, datasets, type_of
+from mmmeta.utils.nodes import SPLITS, datasets, is_from_timm, type_of
 
 _DEFAULT_BACKBONE = "poolformer_s12"
 
@@ -49,7 +49,7 @@ def _require_supported(cfg: Config) -> None:
         raise UserError(
             "--recipe best needs one data set that mmmeta reads. Leave out CONFIG, and give --data."
         )
-    if not (has_our_backbone(cfg) or type_of(cfg.model.get("backbone") or {}) == "TimmBackbone"):
+    if not (has_our_backbone(cfg) or is_from_timm(cfg.model.get("backbone"))):
         raise UserError(
             "--recipe best needs one of mmmeta's backbones, or one of timm's. Add --backbone NAME."
         )
@@ -70,7 +70,7 @@ def set_best(cfg: Config, info: DatasetInfo, flags: Flags) -> None:
         note(f"Chosen    the model of {cfg.load_from}, so that all its weights fit")
     else:
         _put_backbone(recipe, backbone, plan)
-        if type_of(backbone) == "TimmBackbone":  # its weights have a normalisation of their own
+        if is_from_timm(backbone):  # its weights have a normalisation of their own
             preprocessor = cfg.model.get("data_preprocessor") or cfg.data_preprocessor
             recipe.model.data_preprocessor.update(mean=preprocessor.mean, std=preprocessor.std)
     _freeze(recipe.model.backbone, frozen_stages, plan)
@@ -104,7 +104,7 @@ def _model_to_start_from(cfg: Config, flags: Flags) -> tuple[ConfigDict | None, 
 
 
 def _require_backbone(backbone: ConfigDict, asked: str, weights: str) -> None:
-    name = PREFIX + backbone.arch if type_of(backbone) == "TimmBackbone" else name_in(backbone)
+    name = PREFIX + backbone.arch if is_from_timm(backbone) else name_in(backbone)
     if name != asked:
         raise UserError(
             f"{weights} is a whole model on {name or 'a backbone of its own'}, so --backbone {asked} cannot "
@@ -125,7 +125,7 @@ def _stated_model(cfg: Config, flags: Flags) -> Any:
 def _describe_start(backbone: ConfigDict, cfg: Config, flags: Flags) -> StartingModel:
     pretrained = bool(weights_of(cfg))
     new_bands = flags.cfg_options.get("model.backbone.in_channels", backbone.get("in_channels", 3)) > 3
-    if type_of(backbone) == "TimmBackbone":
+    if is_from_timm(backbone):
         timm_model = find_timm_model(PREFIX + backbone.arch)
         return StartingModel(
             tuple(timm_model.strides),
@@ -133,6 +133,8 @@ def _describe_start(backbone: ConfigDict, cfg: Config, flags: Flags) -> Starting
             pretrained=pretrained,
             parameters=timm_model.parameters,
             new_bands=new_bands,
+            token_width=timm_model.token_width,
+            is_pooled=bool(backbone.get("pooled")),
         )
     name = name_in(backbone)
     arch_options = backbone.arch if isinstance(backbone.get("arch"), dict) else {}

@@ -29,7 +29,7 @@ _NEEDED_IMAGES_SEEN = (5000, 50_000)
 
 # The same measure as `ModelSize.flops`. It holds for pyramids of four stages, such as ResNet and PoolFormer.
 _FLOPS_A_PARAMETER = 0.02
-_GAIN_OF_BFLOAT16 = 1.8
+GAIN_OF_BFLOAT16 = 1.8
 
 # What a step keeps for the backward pass, for each pixel in float32. A backbone's grows with its width, and
 # so with the root of its parameters: the factor is 0.16 for PoolFormer-S12 and 0.36 for ResNet-50.
@@ -48,7 +48,7 @@ class Effort:
     in_words: str
 
 
-_LITTLE = Effort(True, 4, 1.0, "stays as it is")
+LITTLE = Effort(True, 4, 1.0, "stays as it is")
 _SOME = Effort(True, 2, 0.55, "keeps its first two stages, and the rest learn once the new layers have")
 _PLENTY = Effort(False, -1, 0.1, "learns in all its stages, once the new layers have")
 
@@ -65,10 +65,10 @@ def choose_effort(budget: Budget, start: StartingModel, short_budget_input: Inpu
     if start.replaceable or start.small:
         flops = MODEL_SIZES.get(start.name or "", MODEL_SIZES["metaformer_dw_atto"]).flops
     else:
-        flops = _FLOPS_A_PARAMETER * start.parameters / (_GAIN_OF_BFLOAT16 if budget.has_bfloat16 else 1)
+        flops = _FLOPS_A_PARAMETER * start.parameters / (GAIN_OF_BFLOAT16 if budget.has_bfloat16 else 1)
     images_seen = _affordable_images(budget, short_budget_input, flops)
     if images_seen < _IMAGES_SEEN_FOR_SOME:
-        return _LITTLE
+        return LITTLE
     return _SOME if images_seen < _IMAGES_SEEN_FOR_PLENTY else _PLENTY
 
 

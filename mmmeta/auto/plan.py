@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from mmmeta.auto.budget import Budget
-from mmmeta.auto.effort import MODEL_SIZES, Effort, choose_effort, choose_small_backbone, pixels_that_fit
+from mmmeta.auto.cached_input import CachedInput, choose_cached_input
+from mmmeta.auto.effort import (
+    LITTLE,
+    MODEL_SIZES,
+    Effort,
+    choose_effort,
+    choose_small_backbone,
+    pixels_that_fit,
+)
 from mmmeta.auto.input_size import Input, choose_input
 from mmmeta.auto.rules import Rules, StartingModel
 from mmmeta.auto.statistics import DataStatistics
@@ -14,6 +22,7 @@ from mmmeta.models.backbones.variants import SMALL_ARCHS
 from mmmeta.utils.errors import UserError
 
 _USUAL_HEAD_WIDTH = 64
+_HEAD_WIDTH_ON_CACHED_FEATURES = 48  # which learns as much in a step, and takes a quarter less time
 _LARGEST_IN_A_MOSAIC = 0.5  # a large object's side, of its image's; a quarter would cut larger ones up
 _POOL_BYTES = 2**29  # of the batches and features that are kept for reuse
 _SMALLEST_POOL = 30
@@ -36,6 +45,8 @@ class Plan:
     small_backbone: bool
     frozen_stages: int
     held_iters: int | None
+    pretrained_layers: str
+    cached_features: bool
     reuse: int
     pool: int
     strides: tuple[int, ...]
@@ -65,6 +76,13 @@ def choose_plan(
 
     effort = choose_effort(budget, start, input_for(short_budget=True)) if rules.follow_budget else None
     model_input = input_for(short_budget=bool(effort and effort.short_budget))
+    cached = None
+    if effort and (effort.short_budget or not budget.minutes):
+        cached = choose_cached_input(data, budget, rules, start, flags, _takes_mosaics(data, rules, flags))
+    if cached:
+        effort = LITTLE
+        model_input = cached.input
+        rules = replace(rules, reuse=1)
     reasons = list(model_input.reasons)
     batch_size = flags.batch_size or rules.batch_size
     if not batch_size:
@@ -79,17 +97,22 @@ def choose_plan(
         widths = SMALL_ARCHS[backbone].widths
         reasons.append(reason)
     model_size = MODEL_SIZES.get(backbone or start.name or "")
+    head_width = model_size.head_width if model_size else _USUAL_HEAD_WIDTH
     strides = tuple(sorted({*rules.strides, *model_input.strides}))
     out_indices = _stages_at(strides, start.strides)
     channels = [widths[index] for index in out_indices]
+    if start.is_pooled and start.token_width:
+        channels = [start.token_width]
 
     freezing = effort if start.can_freeze else None
     reuse = _reuse(freezing, budget, rules, reasons)
     iters, held_iters = _with_frozen_start(_length(data, rules, start, total_batch_size), freezing, reuse)
     if not (budget.minutes or budget.iters or budget.epochs):
         reasons.append(f"Chosen    {iters:,} iterations. --minutes or --iters sets another length")
+    if cached:
+        reasons.append("Chosen    to compute each image's features once, and to train on those")
     if rules.augments:
-        augment = _augmentation(data, rules, start, flags, model_input, reasons)
+        augment = _augmentation(data, rules, start, flags, model_input, cached, reasons)
     else:
         augment = _own_flip(data, reasons)
 
@@ -105,6 +128,8 @@ def choose_plan(
         small_backbone=start.small or start.replaceable,
         frozen_stages=freezing.frozen_stages if freezing else -1,
         held_iters=held_iters,
+        pretrained_layers="backbone.net" if start.token_width else "backbone",
+        cached_features=cached is not None,
         reuse=reuse,
         pool=_pool(
             data.images / total_batch_size, batch_size * math.prod(model_input.crop), strides, channels
@@ -113,7 +138,7 @@ def choose_plan(
         level_strides=model_input.strides,
         out_indices=out_indices,
         channels=channels,
-        head_width=model_size.head_width if model_size else _USUAL_HEAD_WIDTH,
+        head_width=_HEAD_WIDTH_ON_CACHED_FEATURES if cached else head_width,
         new_heads=start.new_heads,
         anchor_scales=_anchor_scales(data, model_input, rules.anchor_strides),
         on_gpu=budget.on_gpu,
@@ -144,7 +169,7 @@ def _with_frozen_start(iters: int, freezing: Effort | None, reuse: int) -> tuple
 
 def _pool(epoch_length: float, batch_pixels: int, strides: tuple[int, ...], channels: list[int]) -> int:
     """Return how many batches to keep: an epoch's at most, or a short run would dwell on its first ones."""
-    values_a_pixel = sum(width / stride**2 for width, stride in zip(channels, strides, strict=True))
+    values_a_pixel = sum(width / stride**2 for width, stride in zip(channels, strides, strict=False))
     batch_bytes = batch_pixels * (3 + 2 * values_a_pixel)  # 8-bit colours and 16-bit features
     return max(1, int(min(max(epoch_length, _SMALLEST_POOL), _POOL_BYTES / batch_bytes)))
 
@@ -205,6 +230,7 @@ def _augmentation(
     start: StartingModel,
     flags: Flags,
     model_input: Input,
+    cached: CachedInput | None,
     reasons: list[str],
 ) -> tuple[str, ...]:
     if "mosaic" in flags.augment and not rules.follow_objects:
@@ -216,6 +242,9 @@ def _augmentation(
         why = "as --augment asks"
     else:
         augment, why = _safe_augmentation(data, start)
+        if cached:
+            augment = ("flip",) if "flip" in augment and cached.is_mirrored else ()
+            why = "since any other view of an image would need features of its own"
         # Each tile is cut from a large image, which would take a mosaic four times as long.
         if _takes_mosaics(data, rules, flags) and not model_input.tile:
             augment = tuple(sorted((*augment, "mosaic")))

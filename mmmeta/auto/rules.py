@@ -25,6 +25,7 @@ class Rules:
     anchor_strides: tuple[int, int] | None = None  # of the first and the last level that has anchors
     batch_size: int | None = None  # if it is fixed
     cpu_batch_sizes: tuple[int, int] = (4, 32)  # otherwise, the least and the most
+    caches_features: bool = False  # whether the config can train on a transformer's cached features
     augments: bool = True  # False where the config's own pipeline stays
 
 
@@ -41,6 +42,8 @@ class StartingModel:
     new_heads: bool = True
     parameters: int = 12_000_000  # of the backbone
     new_bands: bool = False  # the images have bands that its weights have never seen
+    token_width: int | None = None  # of a plain vision transformer
+    is_pooled: bool = False  # that gives only its embedding of the whole image
 
     @property
     def can_freeze(self) -> bool:

@@ -49,6 +49,7 @@ class DataStatistics:
     images: int
     class_counts: tuple[int, ...] = ()  # objects, pixels or images of each class; empty if not counted
     num_classes: int = 0
+    scored_images: int = 0
     side: float = 512  # the usual image's, on the side that --size sets for the task
     shape: tuple[float, float] = (1.0, 1.0)  # its width and height, as shares of its longer side
     objects: ObjectSizes | None = None
@@ -66,6 +67,7 @@ def measure(info: DatasetInfo, task: Task, checks_flips: bool) -> DataStatistics
         images=len(train.files),
         class_counts=tuple(train.counts[name] for name in info.classes),
         num_classes=len(info.classes),
+        scored_images=sum(len(summary.files) for summary in info.summaries[1:]),
         side=median(map(task.config.sized_side, sizes)),
         shape=(width_share, height_share),
         objects=_object_sizes(train.object_shares),

@@ -10,7 +10,7 @@ from mmmeta.config.files.reading import has_our_backbone
 from mmmeta.config.files.stored import default_checkpoint, read_meta
 from mmmeta.tasks import task_of
 from mmmeta.utils.errors import UserError
-from mmmeta.utils.nodes import type_of, walk
+from mmmeta.utils.nodes import is_from_timm, walk
 from mmmeta.weights.catalogue import PUBLISHED
 from mmmeta.weights.files import read_checkpoint, tensors_in
 from mmmeta.weights.fresh_parts import afresh_in_words
@@ -31,7 +31,7 @@ def set_weights(cfg: Config, weights: str, any_heads: bool = False) -> None:
     weights = with_checkpoint(weights)
     path = Path(weights).expanduser()
     source = str(path.absolute()) if path.exists() and weights not in PUBLISHED else weights
-    if type_of(cfg.model.get("backbone", {})) == "TimmBackbone" and not _is_whole_model(weights):
+    if is_from_timm(cfg.model.get("backbone")) and not _is_whole_model(weights):
         cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": source}
         return
     names = list(read_weights(weights))

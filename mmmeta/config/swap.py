@@ -18,7 +18,7 @@ from mmmeta.config.timm_backbones import PREFIX, TimmModel, find_timm_model
 from mmmeta.models.backbones.arch import STRIDES
 from mmmeta.models.backbones.metaformer import SKELETON_OPTIONS
 from mmmeta.models.backbones.variants import BACKBONES, SMALL_ARCHS, find_arch
-from mmmeta.tasks import task_of
+from mmmeta.tasks import CLASSIFICATION, task_of
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.log import note
 from mmmeta.utils.nodes import type_of, value_at, walk
@@ -49,7 +49,7 @@ def set_backbone(cfg: Config, name: str, keep_optimizer: bool = False) -> None:
     normalisation = IMAGENET
     if name.startswith(PREFIX):
         timm_model = find_timm_model(name)
-        backbone, channels = _timm_backbone(timm_model, name, old, strides)
+        backbone, channels = _timm_backbone(timm_model, name, old, strides, task_of(cfg) is CLASSIFICATION)
         normalisation = timm_model.normalisation
     else:
         if any(type_of(head) == "LRASPPHead" for head in walk(cfg.model)):
@@ -61,7 +61,7 @@ def set_backbone(cfg: Config, name: str, keep_optimizer: bool = False) -> None:
     changes += task_of(cfg).config.fit_heads(cfg.model, old_channels, channels)
     changes += _fit_normalisation(cfg, normalisation)
     changes += _drop_old_settings(cfg)
-    if not keep_optimizer and not name.startswith(PREFIX):
+    if not keep_optimizer and type_of(backbone) != "TimmBackbone":  # which may be a ResNet itself
         changes += _switch_to_adamw(cfg)
     if not is_planned(cfg):  # a plan fits its model to the backbone by itself
         note(f"Backbone  {'; '.join(changes)}")
@@ -96,8 +96,12 @@ def _our_backbone(cfg: Config, name: str, strides: list[int]) -> tuple[dict[str,
 
 
 def _timm_backbone(
-    timm_model: TimmModel, name: str, old: ConfigDict, strides: list[int]
+    timm_model: TimmModel, name: str, old: ConfigDict, strides: list[int], is_a_classifier: bool
 ) -> tuple[dict[str, Any], list[int]]:
+    kept_options = {key: old[key] for key in ("in_channels",) if key in old}
+    if timm_model.token_width and is_a_classifier:
+        backbone = {"type": "mmmeta.TimmViT", "arch": timm_model.arch, "pooled": True}
+        return backbone | kept_options, [timm_model.token_width]
     stages = {stride: index for index, stride in enumerate(timm_model.strides)}
     if len(set(strides)) < len(strides) or not stages.keys() >= set(strides):
         raise UserError(
@@ -105,10 +109,9 @@ def _timm_backbone(
             f"{timm_model.strides}."
         )
     indices = tuple(stages[stride] for stride in strides)
-    backbone = {"type": "mmmeta.TimmBackbone", "arch": timm_model.arch, "out_indices": indices}
-    if "in_channels" in old:
-        backbone["in_channels"] = old.in_channels
-    return backbone, [timm_model.channels[index] for index in indices]
+    kind = "TimmViT" if timm_model.token_width else "TimmBackbone"
+    backbone = {"type": f"mmmeta.{kind}", "arch": timm_model.arch, "out_indices": indices}
+    return backbone | kept_options, [timm_model.channels[index] for index in indices]
 
 
 def _stages_at(strides: list[int]) -> tuple[int, tuple[int, ...]]:

@@ -9,6 +9,7 @@ from mmmeta.utils.errors import UserError, suggestion
 
 PREFIX = "timm/"
 
+_MODULES_OF_PLAIN_VITS = ("vision_transformer", "eva", "deit")  # DINOv3 is in eva
 _PROBE_SHAPE = (96, 160)
 
 
@@ -18,6 +19,7 @@ class TimmModel(NamedTuple):
     strides: list[int]
     normalisation: dict[str, list[float]]
     parameters: int
+    token_width: int | None = None  # of a plain vision transformer
 
 
 def find_timm_model(name: str) -> TimmModel:
@@ -30,12 +32,34 @@ def find_timm_model(name: str) -> TimmModel:
         raise UserError(f"timm has no model {tagged!r}.{suggestion(tagged, timm.list_models())}")
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            net: Any = timm.create_model(tagged, features_only=True).eval()
-            net(torch.zeros(1, 3, *_PROBE_SHAPE))
-    except (RuntimeError, AssertionError, AttributeError, NotImplementedError) as error:
+            return _as_a_plain_vit(tagged) or _as_a_pyramid(tagged)
+    except (RuntimeError, AssertionError, AttributeError, NotImplementedError, TypeError) as error:
         raise UserError(f"{name} cannot give features for images of any size: {error}") from error
+
+
+def _as_a_pyramid(tagged: str) -> TimmModel:
+    import timm
+
+    net: Any = timm.create_model(tagged, features_only=True).eval()
+    net(torch.zeros(1, 3, *_PROBE_SHAPE))
+    return _described(tagged, net, net.feature_info.channels(), net.feature_info.reduction())
+
+
+def _as_a_plain_vit(tagged: str) -> TimmModel | None:
+    import timm
+
+    from mmmeta.models.backbones import timm_vit
+
+    if not any(timm.models.is_model_in_modules(tagged, [module]) for module in _MODULES_OF_PLAIN_VITS):
+        return None
+    with torch.device("meta"):  # the largest have billions of weights
+        vit: Any = timm.create_model(tagged, dynamic_img_size=True, num_classes=0).eval()
+        timm_vit.Tokens(vit, pooled=False)(torch.zeros(1, 3, *_PROBE_SHAPE))
+    described = _described(tagged, vit, list(timm_vit.CHANNELS), list(timm_vit.STRIDES))
+    return described._replace(token_width=vit.num_features)
+
+
+def _described(tagged: str, net: Any, channels: list[int], strides: list[int]) -> TimmModel:
     stats = {key: [round(255 * value, 3) for value in net.pretrained_cfg[key]] for key in ("mean", "std")}
     parameters = sum(weight.numel() for weight in net.parameters())
-    return TimmModel(
-        tagged.partition(".")[0], net.feature_info.channels(), net.feature_info.reduction(), stats, parameters
-    )
+    return TimmModel(tagged.partition(".")[0], channels, strides, stats, parameters)

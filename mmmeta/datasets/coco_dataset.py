@@ -14,7 +14,7 @@ from mmmeta.datasets.sources import with_sources
 from mmmeta.datasets.transforms.image_loading import with_our_loader
 from mmmeta.datasets.transforms.mask_loading import LoadBoxedMasks
 from mmmeta.datasets.transforms.packing import PackPlanes
-from mmmeta.datasets.transforms.random_windows import RandomWindows
+from mmmeta.datasets.transforms.source_images import let_windows_draw
 
 
 class Annotations(COCO):
@@ -57,13 +57,7 @@ class CocoDataset(datasets.CocoDataset):
         self.sources = sources
         steps = [_with_quicker_class(step) for step in pipeline]
         super().__init__(pipeline=with_our_loader(steps, as_stored, options.get("metainfo")), **options)
-        transforms = self.pipeline.transforms
-        for index, step in enumerate(transforms):
-            if isinstance(
-                step, RandomWindows
-            ):  # it runs the earlier steps itself, for each image that it needs
-                step.draw_from(self, transforms[:index])
-                self.pipeline.transforms = transforms[index:]
+        let_windows_draw(self)
 
     def COCOAPI(self, path: str) -> Annotations:
         """Read the annotations. mmdet calls this by its reader's name."""

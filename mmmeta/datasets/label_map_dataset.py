@@ -10,6 +10,7 @@ from mmmeta.datasets.info import Code, Split
 from mmmeta.datasets.pixel_labels import list_pairs, read_labels
 from mmmeta.datasets.sources import with_sources
 from mmmeta.datasets.transforms.image_loading import Sample, with_our_loader
+from mmmeta.datasets.transforms.source_images import let_windows_draw
 from mmmeta.utils.nodes import type_of
 
 
@@ -51,6 +52,7 @@ class LabelMapDataset(BaseSegDataset):
         self.codes = tuple(metainfo["codes"])
         steps = _with_our_labels(pipeline)
         super().__init__(pipeline=with_our_loader(steps, as_stored, metainfo), metainfo=metainfo, **options)
+        let_windows_draw(self)
 
     def load_data_list(self) -> list[Sample]:
         image_folder = Path(self.data_prefix["img_path"])

@@ -17,6 +17,7 @@ from mmmeta.engine.onnx_model import session_options
 from mmmeta.exporting.check import check
 from mmmeta.exporting.folding import folded_blocks
 from mmmeta.exporting.graph import Graph
+from mmmeta.exporting.resampling import resampling_by_products
 from mmmeta.tasks.task_exports import Axes
 from mmmeta.utils.errors import UserError
 from mmmeta.utils.nodes import walk
@@ -75,7 +76,7 @@ def _checked(graph: Graph, images: dict[str, Tensor]) -> tuple[Any, int]:
     with torch.no_grad():
         for index, x in enumerate(graph.features(first)):
             checked_only[f"checked{index}"] = {axis: f"checked{index} {axis}" for axis in range(x.ndim)}
-    with folded_blocks(graph) if graph.folds_blocks else nullcontext():
+    with folded_blocks(graph) if graph.folds_blocks else nullcontext(), resampling_by_products():
         content = to_onnx(graph, first, {**batch, 2: "height", 3: "width"}, {**graph.axes, **checked_only})
     model = onnx.load_from_string(content)
     foreign = {node.op_type for node in model.graph.node if node.domain}

@@ -14,7 +14,10 @@ from mmmeta.report.paths import for_a_command
 from mmmeta.report.setting import Setting, as_data_flags
 from mmmeta.utils.wording import with_count
 
+_TRANSFORMER = "timm/vit_small_patch14_dinov2.lvd142m"
+_MINUTES = 20
 _GROWTH = 1.5
+_MUCH_SHRUNK = 1.2
 _MANY_SUSPECTED = 1 / 3
 _SMALL_OBJECT = 32  # pixels, at the model's input
 
@@ -40,7 +43,7 @@ def against(kind: str, findings: Findings, setting: Setting) -> Step | None:
             why = f"The usual missed object measures only {side:.0f} pixels at the model's input."
     elif setting.size and kind == NEAR_A_BORDER:
         side = median(min(example.size) for example in findings.examples if example.size)
-        if side > setting.size:
+        if side > _MUCH_SHRUNK * setting.size:
             why = f"The model sees images of {side:.0f} pixels shrunk to {setting.size}."
     step = larger(setting) if why else None
     return step._replace(words=f"{why} {step.words}") if step else on_this_data(setting)
@@ -71,7 +74,15 @@ def on_this_data(setting: Setting) -> Step | None:
 
 def pretrained(setting: Setting) -> Step:
     words = "On photos, ImageNet's weights score far higher. This starts from them:"
-    return Step(words, _command(setting, "pretrained", *as_data_flags(setting.from_scratch_on)))
+    return Step(words, _command(setting, "pretrained", *as_data_flags(setting.trained_on)))
+
+
+def transformer(setting: Setting) -> Step:
+    words = (
+        "DINOv2's features score higher on small sets of photos, and take several times as long to predict:"
+    )
+    arguments = (*as_data_flags(setting.trained_on), "--backbone", _TRANSFORMER, "--minutes", _MINUTES)
+    return Step(words, _command(setting, "dinov2", *arguments))
 
 
 def _command(setting: Setting, suffix: str, *arguments: object) -> str:

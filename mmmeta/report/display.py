@@ -125,10 +125,12 @@ class RunDisplay(Hook):
         model = bare_model(runner)
         cfg = runner.cfg
         classes = len(getattr(loader.dataset, "metainfo", {}).get("classes", ()))
-        root = datasets(cfg[f"{split}_dataloader"])[0].get("data_root") or "."
+        dataset = datasets(cfg[f"{split}_dataloader"])[0]
+        sources = len(dataset.get("sources") or ())
+        where = f"{sources} sources" if sources > 1 else os.path.normpath(dataset.get("data_root") or ".")
         self.say(f"Model     {describe_model(model, cfg)}")
         counts = f"{amount(len(loader.dataset), 'image')}, {amount(classes, 'class')}"
-        self.say(f"Data      {counts}, in {os.path.normpath(root)}")
+        self.say(f"Data      {counts}, in {where}")
         if is_onnx(cfg):
             self.say(f"Device    ONNX Runtime's {model.session.get_providers()[0]}")
             return

@@ -17,7 +17,7 @@ from mmmeta.datasets.info import root_of
 from mmmeta.models.backbones.same_arch import changes_in
 from mmmeta.tasks import task_of
 from mmmeta.tasks.resizing import evaluated_scale
-from mmmeta.utils.nodes import datasets
+from mmmeta.utils.nodes import datasets, type_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Setting:
     folder: Path = Path()  # new runs are named after it
     length: tuple[str, int] | None = None  # a flag and its value
     size: int | None = None  # as --size means it; None with tiles
-    from_scratch_on: tuple[Path, ...] = ()  # the training data, if no pretrained weights were used
+    trained_on: tuple[Path, ...] = ()  # a saved run's data
+    is_from_scratch: bool = False
+    lacks_a_transformer: bool = False  # it is a run of the best recipe on another backbone
     sources: tuple[Path, ...] = ()  # the folders of the scored data, and then of any other
 
 
@@ -44,7 +46,10 @@ def setting_of(cfg: Config, mode: str, checkpoint: str | None, work_dir: Path) -
         if cfg.get("resume") and checkpoint:  # its config names a checkpoint that a later one has replaced
             arguments += ("--weights", Path(checkpoint))
         sources = _folders([*scored, *trained_on])
-        return Setting(arguments, run, length, _size(cfg), () if is_pretrained else trained_on, sources)
+        lacks_a_transformer = cfg.mmmeta.get("recipe") == "best" and type_of(cfg.model.backbone) != "TimmViT"
+        return Setting(
+            arguments, run, length, _size(cfg), trained_on, not is_pretrained, lacks_a_transformer, sources
+        )
     if not scored:
         return Setting()
     weights = ("--weights", Path(checkpoint)) if checkpoint and not is_onnx(cfg) else ()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmmeta.evaluation.analysis.findings import Findings
+from mmmeta.evaluation.analysis.pixels import NEAR_A_BORDER
 from mmmeta.report import advice
 from mmmeta.report.plots import Curve
 from mmmeta.report.setting import Setting
@@ -19,6 +20,7 @@ _HARDLY_ANY = 0.05  # of full marks
 _ABOUT_HALF = 0.6  # of a run's steps, since --minutes moves its validations
 _WEAK = 0.8  # of full marks; a class or a model above it needs no remark
 _MOSTLY_IN_ONE_IMAGE = 0.5
+_OF_EDGES = ("poor box", "poor mask", "duplicate", NEAR_A_BORDER)
 _LOOSE = 0.5  # AP75 over AP50
 _STANDARD_DEVIATIONS = 1.96  # hold 95% of a normal distribution
 
@@ -45,8 +47,12 @@ def remarks(
             *_of_classes(findings, classes, full_marks),
         ]
     lines += [*_of_the_fit(scores, setting), *_of_training(curve, full_marks, setting)]
-    if setting.from_scratch_on and (next(iter(scores.values()), None) or 0) < _WEAK * full_marks:
+    is_weak = (next(iter(scores.values()), None) or 0) < _WEAK * full_marks
+    if is_weak and setting.trained_on and setting.is_from_scratch:
         lines.append(Remark("The model was trained from scratch.", step=advice.pretrained(setting)))
+    elif is_weak and setting.lacks_a_transformer and findings and _mistakes_what_things_are(findings):
+        text = "Most errors are in telling what things are, where stronger starting weights help."
+        lines.append(Remark(text, step=advice.transformer(setting)))
     # A command is given once, where it first applies.
     commands = [line.step and line.step.command for line in lines]
     return [
@@ -80,6 +86,12 @@ def commonest_answer(findings: Findings, classes: Sequence[str]) -> Iterator[str
             f"Always answering “{classes[label]}” would get {by_guessing:.1%} of these {findings.unit} "
             f"right, and the model gets {by_the_model:.1%}."
         )
+
+
+def _mistakes_what_things_are(findings: Findings) -> bool:
+    """Say whether that costs more than their edges do, which a transformer's coarse cells do not mend."""
+    of_edges = sum(loss.lost for loss in findings.losses if loss.kind in _OF_EDGES)
+    return 2 * of_edges < sum(loss.lost for loss in findings.losses)
 
 
 def _of_the_costliest(findings: Findings, full_marks: float, setting: Setting) -> Iterator[Remark]:

@@ -17,6 +17,7 @@ _CANVASES = {
     "Pad": "size",
     "BatchFixedSizePad": "size",
     "RandomCrop": "crop_size",
+    "GridCrop": "crop_size",
     "Mosaic": "img_scale",
     "CachedMosaic": "img_scale",
 }
@@ -43,7 +44,7 @@ def resizes_in(steps: Steps) -> Steps:
 
 def windows_in(steps: Steps) -> ConfigDict | None:
     """Return the step that both scales and crops, if there is one."""
-    return next((step for step in steps if type_of(step) == "RandomWindows"), None)
+    return next((step for step in steps if type_of(step) in ("RandomWindows", "GridWindows")), None)
 
 
 def canvas_in(steps: Steps) -> Pair | None:
@@ -72,6 +73,8 @@ def scale_lengths(steps: Steps, factor: float) -> None:
         step.update({key: scaled(step[key]) for key in _LENGTHS if key in step and "type" in step})
         if type_of(step).endswith("Pad") and step.get("size"):  # necks need whole cells at stride 32
             step.size = tuple(side + -side % 32 for side in step.size)
+        if type_of(step) == "GridWindows":
+            step.crop_size = tuple(side + -side % 32 for side in step.crop_size)
 
 
 def set_shorter_side(steps: Steps, size: int) -> None:

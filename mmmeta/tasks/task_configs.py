@@ -14,7 +14,7 @@ from mmmeta.models.backbones.variants import find_arch, name_in
 from mmmeta.tasks import resizing
 from mmmeta.tasks.channels import fit_channels
 from mmmeta.utils.errors import UserError
-from mmmeta.utils.nodes import SPLITS, loaders, type_of, walk
+from mmmeta.utils.nodes import SPLITS, is_from_timm, loaders, type_of, walk
 
 
 class TaskConfig(ABC):
@@ -272,7 +272,7 @@ class ClassificationConfig(TaskConfig):
         """Make the neck the backbone's own final norm and pooling."""
         backbone = model.backbone
         model.head.in_channels = channels[-1]
-        if type_of(backbone) == "TimmBackbone":
+        if is_from_timm(backbone):
             model.neck = {"type": "GlobalAveragePooling"}
             return
         backbone.out_norm = False

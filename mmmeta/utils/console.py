@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 
-def new_console() -> Console:
-    """Return a console on the current stdout. It has no markup, so brackets in users' names stay text."""
-    width = None if sys.stdout.isatty() else 160
-    return Console(file=sys.stdout, width=width, markup=False, emoji=False, highlight=False)
+def new_console(file: TextIO | None = None) -> Console:
+    """Return a console on `file` or stdout. It has no markup, so brackets in users' names stay text."""
+    file = file or sys.stdout
+    width = None if file.isatty() else 160
+    return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

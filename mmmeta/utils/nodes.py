@@ -56,3 +56,7 @@ def keyed(node: Any, key: str) -> Iterator[tuple[str, Any]]:
     if isinstance(node, dict | list | tuple):
         for name, child in node.items() if isinstance(node, dict) else enumerate(node):
             yield from keyed(child, f"{key}.{name}")
+
+
+def is_from_timm(backbone: Any) -> bool:
+    return type_of(backbone or {}) in ("TimmBackbone", "TimmViT")

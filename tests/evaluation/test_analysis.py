@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -314,3 +315,15 @@ def test_two_detections_of_one_unlabelled_object_are_one_suspect():
     right = [([(0, box(0))], [(0, box(0), 0.8)])] * 30
     twice = ([], [(0, [100, 100, 40, 40], 0.9), (0, [104, 104, 25, 25], 0.85), (0, [10, 10, 30, 30], 0.85)])
     assert [suspect.score for suspect in analysed(*right, twice).suspects] == pytest.approx([0.9, 0.85])
+
+
+@pytest.mark.parametrize(
+    "detection, is_advised", [((1, box(1), 0.9), True), ((0, [70, 0, 40, 40], 0.9), False)]
+)
+def test_a_stronger_start_is_advised_for_wrong_classes_and_not_for_loose_boxes(detection, is_advised):
+    found = analysed(
+        ([(0, box(0)), (0, box(1)), (0, box(2))], [(0, box(0), 0.9), detection, (0, box(2), 0.8)])
+    )
+    run = replace(RUN, trained_on=(Path("data"),), lacks_a_transformer=True)
+    lines = remarks(found, CLASSES, {"coco/bbox_mAP": 0.3}, Curve(), 1, run)
+    assert any("dinov2" in line.step.command for line in lines if line.step) == is_advised

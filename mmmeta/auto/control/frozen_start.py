@@ -1,21 +1,32 @@
 """Train the new layers first, behind a frozen, pretrained backbone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
+from mmengine.device import get_device
+from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from torch import Tensor
+from torch import Tensor, nn
 
+from mmmeta.auto.control.feature_cache import FeatureCache, Forward
 from mmmeta.auto.control.reused_batches import Reuse, ReusedBatch
+from mmmeta.config.files.trained import flips_in
+from mmmeta.datasets.cache import cached
+from mmmeta.datasets.transforms.grid_windows import grid_step_of
+from mmmeta.engine.hooks.machine_hooks import AutocastFeatures
 from mmmeta.engine.runner import bare_model
+from mmmeta.engine.side_scores import validate_aside
 from mmmeta.registry import HOOKS
+from mmmeta.utils.console import new_console
+from mmmeta.utils.progress import Progress
 from mmmeta.utils.replacing import replaced
-
-Forward = Callable[[Tensor], Sequence[Tensor]]
 
 
 @HOOKS.register_module(name="HoldBackbone")
@@ -24,23 +35,33 @@ class FrozenStart(Hook):
 
     New layers start with gradients that are noise, which would wear pretrained features down. Meanwhile
     `PacedLoop` trains on each batch `reuse` times, and keeps up to `pool` batches with their features.
+    With `cache`, each image's features are computed once instead, for validation too.
     With `validate`, it validates before unfreezing, so the best checkpoint scores at least as much.
     """
 
     priority = "HIGH"  # the backbone is itself again before another hook saves or validates
+    shapes_the_evaluation = True
 
     def __init__(
-        self, switch_iter: int | None = None, reuse: int = 1, pool: int = 100, validate: bool = False
+        self,
+        switch_iter: int | None = None,
+        reuse: int = 1,
+        pool: int = 100,
+        validate: bool = False,
+        cache: bool = False,
     ) -> None:
         self.switch_iter = switch_iter
         self.reuse = Reuse(reuse, pool, switch_iter)  # whose end follows the run's course
         self.validate = validate
+        # A timed run takes over those of its trial.
+        self.features = cached("features", FeatureCache) if cache and switch_iter is None else None
         self._during_iter = ExitStack()
 
     def before_train(self, runner: Runner) -> None:
-        learns = any(weight.requires_grad for weight in bare_model(runner).backbone.parameters())
+        learns = any(weight.requires_grad for weight in pretrained_part(runner).parameters())
         if learns and self.reuse.end is None:  # as after --cfg-options model.backbone.frozen_stages=2
             self.reuse.end = 0
+            self.features = None
 
     def is_frozen(self, iteration: int) -> bool:
         return self.reuse.end is None or iteration < self.reuse.end
@@ -51,7 +72,7 @@ class FrozenStart(Hook):
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         model = bare_model(runner)
-        backbone = model.backbone
+        backbone = pretrained_part(runner)
         if not self.is_frozen(runner.iter):
             if not backbone.training:
                 backbone.train()
@@ -62,12 +83,77 @@ class FrozenStart(Hook):
         augments = getattr(
             model.data_preprocessor, "batch_augments", None
         )  # it then gives new pixels each time
-        if isinstance(data_batch, ReusedBatch) and not augments:
+        if self.features and grid_step_of(runner.train_dataloader.dataset) and not augments:
+            forward = self.features.of_pieces(
+                forward, partial(_whole_input, runner), data_batch["data_samples"]
+            )
+        elif self.features and not augments:
+            forward = self.features.of_whole_images(forward, torch.bfloat16)
+        elif isinstance(data_batch, ReusedBatch) and not augments:
             forward = _remembering(forward, data_batch.features)
         self._during_iter.enter_context(replaced(backbone, "forward", forward))
 
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         self._during_iter.close()
+
+    def before_val(self, runner: Runner) -> None:
+        if self.features:
+            backbone = pretrained_part(runner)
+            forward = self.features.of_whole_images(
+                backbone.forward, torch.float32
+            )  # as a test would have them
+            self._during_iter.enter_context(replaced(backbone, "forward", forward))
+
+    def after_val(self, runner: Runner) -> None:
+        self._during_iter.close()
+
+    def fill_cache(self, runner: Runner) -> None:
+        """Compute now what the run would as it goes, so that its steps and validations keep one pace."""
+        if self.features is None:
+            return
+        backbone = pretrained_part(runner).eval()
+        prepare = partial(_whole_input, runner)
+        is_mirrored = "horizontal" in flips_in(runner.cfg.train_dataloader)
+        count = len(runner.train_dataloader.dataset)
+        dtypes = [
+            hook.dtype
+            for hook in runner.hooks
+            if isinstance(hook, AutocastFeatures) and hook.stage == "train"
+        ]
+        dtype = next(iter(dtypes), None)
+        console = new_console(sys.stderr)  # a trial's other output is dropped
+        console.quiet = not is_main_process()
+        with (
+            closing(Progress(console, "features", count)) as progress,
+            torch.no_grad(),
+            torch.autocast(get_device(), dtype, dtype is not None),
+        ):
+            for index in range(count):
+                if grid_step_of(runner.train_dataloader.dataset):
+                    for view in {False, is_mirrored}:
+                        self.features.of_an_image(backbone.forward, prepare, index, view)
+                else:
+                    image = prepare(index)
+                    views = torch.cat([image, image.flip(3)]) if is_mirrored else image
+                    self.features.of_whole_images(backbone.forward, torch.bfloat16)(views)
+                progress.update(index + 1)
+        if runner.val_loop is not None:
+            validate_aside(runner)
+
+
+def pretrained_part(runner: Runner) -> nn.Module:
+    """Return the backbone, without any new layers that it has around the pretrained ones."""
+    backbone = bare_model(runner).backbone
+    return getattr(backbone, "pretrained_part", backbone)
+
+
+def _whole_input(runner: Runner, index: int) -> Tensor:
+    windows = grid_step_of(runner.train_dataloader.dataset)
+    if windows:
+        image = torch.from_numpy(np.ascontiguousarray(windows.whole(index).transpose(2, 0, 1)))
+    else:
+        image = runner.train_dataloader.dataset[index]["inputs"]
+    return bare_model(runner).data_preprocessor({"inputs": [image]}, False)["inputs"]
 
 
 def _remembering(forward: Forward, kept: list[list[Tensor]]) -> Forward:

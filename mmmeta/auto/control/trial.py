@@ -18,6 +18,7 @@ from mmengine.runner import Runner
 
 from mmmeta.auto.control import pace
 from mmmeta.auto.control.controller import frozen_starts
+from mmmeta.auto.control.frozen_start import FrozenStart
 from mmmeta.auto.control.pace import Pace
 from mmmeta.auto.control.sample_scores import POINTS
 from mmmeta.config import schedule
@@ -132,6 +133,11 @@ class _Stopwatch(Hook):
         self.validation_seconds = 0.0
         self.validation_images = 0
 
+    def before_train(self, runner: Runner) -> None:
+        for hook in runner.hooks:
+            if isinstance(hook, FrozenStart):
+                hook.fill_cache(runner)
+
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         self.step_ends.append(pace.now())
         loader = runner.cfg.train_dataloader
@@ -198,6 +204,9 @@ def _time_validation(runner: Runner) -> float:
                 return
 
     model = bare_model(runner).eval()
+    frozen_start = getattr(runner.train_loop, "frozen_start", None)
+    if frozen_start:
+        frozen_start.before_val(runner)  # which brings in its cached features
     with lean_outputs(model):
         run_evaluation(first_images(), model.val_step, ShapeBatcher(model, largest=1))
     each_image = (marks[-1] - marks[0]) / (len(marks) - 1)

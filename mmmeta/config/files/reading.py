@@ -15,6 +15,7 @@ from mmmeta.compat.config_scope import substituted
 from mmmeta.config.files import stock, stored
 from mmmeta.config.files.custom_imports import import_custom_modules
 from mmmeta.utils.errors import UserError
+from mmmeta.utils.nodes import is_from_timm
 from mmmeta.utils.shipped import shipped_configs, shipped_file
 from mmmeta.weights.described import SUFFIXES
 
@@ -131,8 +132,8 @@ def files_of(cfg: Config) -> list[Path]:
 
 
 def has_our_backbone(cfg: Config) -> bool:
-    name = str(cfg.model.get("backbone", {}).get("type"))
-    return name.startswith("mmmeta.") and name != "mmmeta.TimmBackbone"
+    backbone = cfg.model.get("backbone", {})
+    return str(backbone.get("type")).startswith("mmmeta.") and not is_from_timm(backbone)
 
 
 def add_hook(cfg: Config, name: str, **options: Any) -> None:

@@ -1,7 +1,7 @@
 """A detector's training samples: windows of scaled images, alone or four to a mosaic."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,9 +16,18 @@ from mmmeta.utils.errors import UserError
 Sample = dict[str, Any]
 Size = tuple[int, int]  # width, height
 
-_GREY = 114
+PIECES = "pieces"  # the key of a sample's
+GREY = 114
 _ON_AN_OBJECT = 0.7  # the share of windows that are placed around an object's centre
-_LEAST_VISIBLE = 0.2  # of a box's area; an object with less in view counts as background
+
+
+class Piece(NamedTuple):
+    """Where a part of a training sample is from. Each pair is an x and a y."""
+
+    image: int  # its index in the data set
+    corner: tuple[int, int]  # in that image, once it is scaled
+    target: tuple[int, int]  # in the sample
+    size: Size
 
 
 class RandomWindows:
@@ -27,6 +36,8 @@ class RandomWindows:
     With the probability `mosaic`, windows of four images meet at a point instead. A window seldom reaches
     past its image, so little work goes to padding. The steps before this one load an image and its labels.
     """
+
+    least_visible = 0.2  # of a box's area; an object with less in view counts as background
 
     def __init__(self, size: int, crop_size: Size, jitter: float = 1.0, mosaic: float = 0.0) -> None:
         self.size = size
@@ -45,18 +56,21 @@ class RandomWindows:
         regions = [(0, 0, width, height)]
         indices = [sample["sample_idx"]]
         if np.random.rand() < self.mosaic:
-            x, y = (round(side * np.random.uniform(0.25, 0.75)) for side in self.crop_size)
+            x, y = (self._snapped(side * np.random.uniform(0.25, 0.75)) for side in self.crop_size)
             regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
             indices += np.random.randint(len(self.sources), size=3).tolist()
         sources = [self.sources[index] for index in indices]
 
         canvas = np.empty((height, width, sources[0].pixels.shape[2]), sources[0].pixels.dtype)
-        boxes, labels, ignored, patches = [], [], [], []
-        for source, (left, top, right, bottom) in zip(sources, regions, strict=True):
+        boxes, labels, ignored, patches, pieces = [], [], [], [], []
+        for image, source, (left, top, right, bottom) in zip(indices, sources, regions, strict=True):
             size = (right - left, bottom - top)
             scale, shift = self._placement(source, size)
-            canvas[top:bottom, left:right] = _warped(source.pixels, scale, shift, size, _GREY)
-            visible, kept = _visible_parts(source.boxes * np.tile(scale, 2) + np.tile(shift, 2), size)
+            canvas[top:bottom, left:right] = warped(source.pixels, scale, shift, size, GREY)
+            pieces.append(Piece(image, (round(-shift[0]), round(-shift[1])), (left, top), size))
+            visible, kept = _visible_parts(
+                source.boxes * np.tile(scale, 2) + np.tile(shift, 2), size, self.least_visible
+            )
             boxes.append(visible[kept] + (left, top, left, top))
             labels.append(source.labels[kept])
             ignored.append(source.ignored[kept])
@@ -66,6 +80,7 @@ class RandomWindows:
                 ]
 
         sample["img"] = canvas
+        sample[PIECES] = pieces
         sample["img_shape"] = sample["ori_shape"] = (height, width)
         sample["scale_factor"] = (1.0, 1.0)
         sample["gt_bboxes"] = HorizontalBoxes(np.concatenate(boxes).astype(np.float32))
@@ -74,6 +89,9 @@ class RandomWindows:
         if sources[0].masks is not None:
             sample["gt_masks"] = BoxedMasks(patches, height, width)
         return sample
+
+    def _snapped(self, length: float) -> int:
+        return round(length)
 
     def _placement(self, source: SourceImage, size: Size) -> tuple[np.ndarray, np.ndarray]:
         """Return the factors and then the shift, in x and y, that take the image's points to the window's."""
@@ -87,18 +105,18 @@ class RandomWindows:
         return scale, -corner.clip(np.minimum(spare, 0), np.maximum(spare, 0))
 
 
-def _warped(pixels: np.ndarray, scale: np.ndarray, shift: np.ndarray, size: Size, fill: int) -> np.ndarray:
+def warped(pixels: np.ndarray, scale: np.ndarray, shift: np.ndarray, size: Size, fill: int) -> np.ndarray:
     # OpenCV counts from the first pixel's centre, and boxes from its corner.
     matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
     return np.atleast_3d(cv2.warpAffine(pixels, matrix, size, borderValue=(fill,) * 4))
 
 
-def _visible_parts(boxes: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+def _visible_parts(boxes: np.ndarray, size: Size, least_share: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the boxes cut to the window, and the indices of those of which enough is left."""
     visible = boxes.clip(0, size * 2)
     visible_areas = (visible[:, 2:] - visible[:, :2]).prod(1)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    return visible, np.flatnonzero(visible_areas > _LEAST_VISIBLE * areas)
+    return visible, np.flatnonzero(visible_areas > least_share * areas)
 
 
 def _patch(
@@ -113,5 +131,5 @@ def _patch(
     end = np.ceil(corner + mask.pixels.shape[::-1] * scale).clip(0, size).astype(int)
     if (end <= start).any() or not mask.pixels.size:
         return CroppedMask(0, 0, np.zeros((0, 0), np.uint8))
-    coverage = _warped(mask.pixels, scale, corner - start, tuple((end - start).tolist()), 0)
+    coverage = warped(mask.pixels, scale, corner - start, tuple((end - start).tolist()), 0)
     return CroppedMask(int(start[1]), int(start[0]), (coverage[..., 0] > 127).astype(np.uint8))

@@ -79,3 +79,12 @@ def _scaled_patch(patch: CroppedMask, scale: np.ndarray) -> CroppedMask:
     matrix = np.column_stack([np.diag(scale), corner - start + (scale - 1) / 2])
     coverage = cv2.warpAffine(patch.pixels.astype(np.uint8) * 255, matrix, size.tolist())
     return CroppedMask(int(start[1]), int(start[0]), coverage)
+
+
+def let_windows_draw(dataset: Any) -> None:
+    """Have a step that cuts windows run the earlier steps itself, for each image that it needs."""
+    transforms = dataset.pipeline.transforms
+    for index, step in enumerate(transforms):
+        if hasattr(step, "draw_from"):
+            step.draw_from(dataset, transforms[:index])
+            dataset.pipeline.transforms = transforms[index:]

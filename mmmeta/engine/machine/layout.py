@@ -87,5 +87,5 @@ def make_contiguous(saved: dict[Any, Any]) -> None:
 def _channels_last_backbone(model: nn.Module) -> Any:
     backbone = getattr(model, "backbone", None)
     is_fused = isinstance(backbone, Skeleton) and backbone.fused
-    is_timms = type(backbone).__name__ == "TimmBackbone"  # timm may not be installed
+    is_timms = type(backbone).__name__ in ("TimmBackbone", "TimmViT")  # timm may not be installed
     return backbone if (is_fused or is_timms) and is_supported(torch.device(get_device())) else None

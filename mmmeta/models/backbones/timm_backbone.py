@@ -1,6 +1,6 @@
 """Any of timm's backbones, as a baseline. Each framework has a wrapper of its own, and mmdet has none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import timm
@@ -72,27 +72,33 @@ class TimmBackbone(nn.Module):
         return self
 
     def init_weights(self) -> None:
-        source = (self.init_cfg or {}).get("checkpoint")
-        if self.is_init or not source:
-            return
-        name = source.removeprefix("timm/")
-        if name.partition(".")[0] == self.arch:
-            from_file = {}
-        else:
-            from_file = {"pretrained_cfg_overlay": {"file": str(locate(source))}}
-        try:
-            state = timm.create_model(
-                self.arch if from_file else name, pretrained=True, **from_file, **self.options
-            ).state_dict()
-        except Exception as error:  # the hub client's, and timm's for weights that do not fit
-            reason = str(error).strip().partition("\n")[0]
-            raise UserError(f"timm could not load {source}: {reason}\n{REMEDY}") from error
-        self.net.load_state_dict(state)
-        self.is_init = True
-        note(f"Loaded {len(state)} backbone tensors from {source}")
+        if not self.is_init:
+            self.is_init = load_pretrained(self.net, self.arch, self.options, self.init_cfg)
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         features = self.net(x.contiguous(memory_format=self.output_format))
         if str(getattr(self.net, "output_fmt", "")).endswith("NHWC"):
             features = [item.permute(0, 3, 1, 2) for item in features]
         return tuple(item.contiguous(memory_format=self.output_format) for item in features)
+
+
+def load_pretrained(net: nn.Module, arch: str, options: Mapping[str, Any], init_cfg: Any) -> bool:
+    """Load the weights that `init_cfg` names into a model of timm's, and say whether it names any."""
+    source = (init_cfg or {}).get("checkpoint")
+    if not source:
+        return False
+    name = source.removeprefix("timm/")
+    if name.partition(".")[0] == arch:
+        from_file = {}
+    else:
+        from_file = {"pretrained_cfg_overlay": {"file": str(locate(source))}}
+    try:
+        state = timm.create_model(
+            arch if from_file else name, pretrained=True, **from_file, **options
+        ).state_dict()
+    except Exception as error:  # the hub client's, and timm's for weights that do not fit
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"timm could not load {source}: {reason}\n{REMEDY}") from error
+    net.load_state_dict(state)
+    note(f"Loaded {len(state)} backbone tensors from {source}")
+    return True

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmmeta.registry import MODELS
@@ -26,8 +25,9 @@ class PoolingNeck(nn.Module):
         means = [stage.mean((2, 3)) for stage in features]
         maxima = [stage.amax((2, 3)) for stage in features]
         pooled = torch.cat([*means, *maxima], 1)
-        if self.training and len(pooled) == 1:  # one image has no spread
-            standardised = F.batch_norm(pooled, self.norm.running_mean, self.norm.running_var)
-        else:
+        if self.training and len(pooled) > 1:  # one image has no spread
             standardised = self.norm(pooled)
+        else:  # written out, since ONNX's exporter cannot tell a transformer's width
+            spread = (self.norm.get_buffer("running_var") + self.norm.eps).sqrt()
+            standardised = (pooled - self.norm.get_buffer("running_mean")) / spread
         return (self.dropout(standardised),)
