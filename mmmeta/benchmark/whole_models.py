@@ -25,7 +25,7 @@ from mmmeta.benchmark.generated import generated_batch
 from mmmeta.benchmark.measure import Work, now
 from mmmeta.config import flag_effects
 from mmmeta.config.data.data_fit import fit_to_data
-from mmmeta.config.data.data_paths import set_data
+from mmmeta.config.data.data_flags import set_data
 from mmmeta.config.data.data_reading import read_data
 from mmmeta.config.files.reading import drop_planning, find_config, has_our_backbone, read_config
 from mmmeta.config.files.trained import Trained

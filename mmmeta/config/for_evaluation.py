@@ -6,7 +6,7 @@ from pathlib import Path
 from mmengine.config import Config
 
 from mmmeta.config import flag_effects, tiling
-from mmmeta.config.data.data_paths import set_data, set_split
+from mmmeta.config.data.data_flags import set_data, set_split
 from mmmeta.config.files import stored
 from mmmeta.config.files.trained import Trained, flips_in
 from mmmeta.config.initial_weights import fetch_weights

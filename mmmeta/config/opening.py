@@ -6,7 +6,7 @@ from pathlib import Path
 from mmengine.config import Config
 
 from mmmeta.config.checks.idle_keys import require_effect
-from mmmeta.config.data.data_paths import existing_data, name_for
+from mmmeta.config.data.data_flags import existing_data, name_for
 from mmmeta.config.files import stored
 from mmmeta.config.files.reading import find_config, is_planned, read_config, require_framework
 from mmmeta.config.max_detections import head_max_detections

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from rich.console import Console
 
 from mmmeta.auto.input_size import usual_size
-from mmmeta.config.data.data_paths import existing_data, find_splits, name_for
+from mmmeta.config.data.data_flags import existing_data, find_splits, name_for
 from mmmeta.datasets import formats
 from mmmeta.datasets.cache import caching
 from mmmeta.datasets.checks.accounting import account_for_images

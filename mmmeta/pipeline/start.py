@@ -9,7 +9,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmmeta.config import flag_effects, options, published
-from mmmeta.config.data.data_paths import set_data
+from mmmeta.config.data.data_flags import set_data
 from mmmeta.config.data.data_reading import fingerprint, read_data
 from mmmeta.config.files import origin, stored
 from mmmeta.config.files.reading import files_of, is_planned, read_config

@@ -1,31 +1,22 @@
 """Train the new layers first, behind a frozen, pretrained backbone."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
-from functools import partial
+from contextlib import ExitStack
 from itertools import count
 from typing import Any
 
-import numpy as np
 import torch
-from mmengine.device import get_device
-from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
+from mmmeta.auto.control import cached_batches
 from mmmeta.auto.control.feature_cache import FeatureCache, Forward
 from mmmeta.auto.control.reused_batches import Reuse, ReusedBatch
-from mmmeta.config.files.trained import flips_in
 from mmmeta.datasets.cache import cached
-from mmmeta.datasets.transforms.grid_windows import grid_step_of
-from mmmeta.engine.hooks.machine_hooks import AutocastFeatures
 from mmmeta.engine.runner import bare_model
 from mmmeta.engine.side_scores import validate_aside
 from mmmeta.registry import HOOKS
-from mmmeta.utils.console import new_console
-from mmmeta.utils.progress import Progress
 from mmmeta.utils.replacing import replaced
 
 
@@ -80,15 +71,10 @@ class FrozenStart(Hook):
         if backbone.training:
             backbone.eval()
         forward = torch.no_grad()(backbone.forward)
-        augments = getattr(
-            model.data_preprocessor, "batch_augments", None
-        )  # it then gives new pixels each time
-        if self.features and grid_step_of(runner.train_dataloader.dataset) and not augments:
-            forward = self.features.of_pieces(
-                forward, partial(_whole_input, runner), data_batch["data_samples"]
-            )
-        elif self.features and not augments:
-            forward = self.features.of_whole_images(forward, torch.bfloat16)
+        # Augmenting a batch gives new pixels each time.
+        augments = getattr(model.data_preprocessor, "batch_augments", None)
+        if self.features and not augments:
+            forward = cached_batches.forward_for(data_batch, self.features, forward, runner)
         elif isinstance(data_batch, ReusedBatch) and not augments:
             forward = _remembering(forward, data_batch.features)
         self._during_iter.enter_context(replaced(backbone, "forward", forward))
@@ -99,9 +85,8 @@ class FrozenStart(Hook):
     def before_val(self, runner: Runner) -> None:
         if self.features:
             backbone = pretrained_part(runner)
-            forward = self.features.of_whole_images(
-                backbone.forward, torch.float32
-            )  # as a test would have them
+            # In 32 bits, so that a test gives the same score.
+            forward = self.features.of_whole_images(backbone.forward, torch.float32)
             self._during_iter.enter_context(replaced(backbone, "forward", forward))
 
     def after_val(self, runner: Runner) -> None:
@@ -111,32 +96,7 @@ class FrozenStart(Hook):
         """Compute now what the run would as it goes, so that its steps and validations keep one pace."""
         if self.features is None:
             return
-        backbone = pretrained_part(runner).eval()
-        prepare = partial(_whole_input, runner)
-        is_mirrored = "horizontal" in flips_in(runner.cfg.train_dataloader)
-        count = len(runner.train_dataloader.dataset)
-        dtypes = [
-            hook.dtype
-            for hook in runner.hooks
-            if isinstance(hook, AutocastFeatures) and hook.stage == "train"
-        ]
-        dtype = next(iter(dtypes), None)
-        console = new_console(sys.stderr)  # a trial's other output is dropped
-        console.quiet = not is_main_process()
-        with (
-            closing(Progress(console, "features", count)) as progress,
-            torch.no_grad(),
-            torch.autocast(get_device(), dtype, dtype is not None),
-        ):
-            for index in range(count):
-                if grid_step_of(runner.train_dataloader.dataset):
-                    for view in {False, is_mirrored}:
-                        self.features.of_an_image(backbone.forward, prepare, index, view)
-                else:
-                    image = prepare(index)
-                    views = torch.cat([image, image.flip(3)]) if is_mirrored else image
-                    self.features.of_whole_images(backbone.forward, torch.bfloat16)(views)
-                progress.update(index + 1)
+        cached_batches.fill(self.features, pretrained_part(runner).eval().forward, runner)
         if runner.val_loop is not None:
             validate_aside(runner)
 
@@ -145,15 +105,6 @@ def pretrained_part(runner: Runner) -> nn.Module:
     """Return the backbone, without any new layers that it has around the pretrained ones."""
     backbone = bare_model(runner).backbone
     return getattr(backbone, "pretrained_part", backbone)
-
-
-def _whole_input(runner: Runner, index: int) -> Tensor:
-    windows = grid_step_of(runner.train_dataloader.dataset)
-    if windows:
-        image = torch.from_numpy(np.ascontiguousarray(windows.whole(index).transpose(2, 0, 1)))
-    else:
-        image = runner.train_dataloader.dataset[index]["inputs"]
-    return bare_model(runner).data_preprocessor({"inputs": [image]}, False)["inputs"]
 
 
 def _remembering(forward: Forward, kept: list[list[Tensor]]) -> Forward:

@@ -7,7 +7,8 @@ from pathlib import Path
 from mmengine.config import Config, ConfigDict
 
 from mmmeta.config.checks.model_checks import require_class_list
-from mmmeta.config.data.data_paths import existing_data, require_data, splits_of
+from mmmeta.config.data.data_flags import existing_data
+from mmmeta.config.data.data_paths import require_data, splits_of
 from mmmeta.config.data.input_bands import bands_of
 from mmmeta.config.files.trained import Trained
 from mmmeta.datasets.checks.accounting import account_for_images
