@@ -49,12 +49,12 @@ class DataStatistics:
     images: int
     class_counts: tuple[int, ...] = ()  # objects, pixels or images of each class; empty if not counted
     num_classes: int = 0
-    scored_images: int = 0
     side: float = 512  # the usual image's, on the side that --size sets for the task
     shape: tuple[float, float] = (1.0, 1.0)  # its width and height, as shares of its longer side
     objects: ObjectSizes | None = None
     flips: Flips = Flips()
     earlier_flips: tuple[str, ...] | None = None  # those of the run that this one goes on from
+    scored_images: int = 0
 
 
 def measure(info: DatasetInfo, task: Task, checks_flips: bool) -> DataStatistics:

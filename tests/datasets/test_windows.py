@@ -97,7 +97,7 @@ def test_only_slivers_at_a_windows_edge_lose_their_label(as_bitmaps, scope, monk
         return marked / painted
 
     with_slivers_dropped = labelled_share()
-    monkeypatch.setattr(random_windows, "_LEAST_VISIBLE", 0)
+    monkeypatch.setattr(random_windows.RandomWindows, "least_visible", 0)
     assert labelled_share() == pytest.approx(1, abs=0.01)
     assert with_slivers_dropped < 0.99
 

@@ -73,10 +73,11 @@ def test_a_sweep_survives_a_failure_continues_and_tabulates(ade, commands, monke
     assert r"depthwise\_conv & 2 &" in Path("run/results.tex").read_text()
 
     assert main(["compare", "run", "--csv", "whole.csv"]) == 0
-    # Only the sweep measures times.
-    assert float(pooling["inference ms"]) > 0 and float(depthwise["inference ms"]) > 0
-    pooling["inference ms"] = depthwise["inference ms"] = ""
-    assert rows_in("whole.csv") == [pooling, nonsense, depthwise]
+    compared = rows_in("whole.csv")
+    for row in (pooling, depthwise, compared[0], compared[2]):  # each table measures its times anew
+        assert float(row["inference ms"]) > 0
+        row["inference ms"] = ""
+    assert compared == [pooling, nonsense, depthwise]
     runs = sorted(str(path.parent) for path in Path("run").glob("*/*/metrics.json"))
     assert main(["compare", *runs, f"./{runs[0]}", "--csv", "runs.csv", "--latex", "runs.tex"]) == 0
     assert rows_in("runs.csv") == [depthwise, pooling]
