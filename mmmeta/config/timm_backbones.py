@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from mmmeta.models.backbones.arch import STRIDES
 from mmmeta.utils.errors import UserError, suggestion
 
 PREFIX = "timm/"
@@ -50,12 +51,12 @@ def _as_a_plain_vit(tagged: str) -> TimmModel | None:
 
     from mmmeta.models.backbones import timm_vit
 
-    if not any(timm.models.is_model_in_modules(tagged, [module]) for module in _MODULES_OF_PLAIN_VITS):
+    if not timm.models.is_model_in_modules(tagged, _MODULES_OF_PLAIN_VITS):
         return None
     with torch.device("meta"):  # the largest have billions of weights
         vit: Any = timm.create_model(tagged, dynamic_img_size=True, num_classes=0).eval()
         timm_vit.Tokens(vit, pooled=False)(torch.zeros(1, 3, *_PROBE_SHAPE))
-    described = _described(tagged, vit, list(timm_vit.CHANNELS), list(timm_vit.STRIDES))
+    described = _described(tagged, vit, list(timm_vit.CHANNELS), list(STRIDES))
     return described._replace(token_width=vit.num_features)
 
 

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from mmmeta.models.backbones.timm_backbone import load_pretrained
 
-STRIDES = (4, 8, 16, 32)
-CHANNELS = (48, 48, 128, 128)
+CHANNELS = (48, 48, 128, 128)  # at strides 4 to 32
 TOKEN_STRIDE = 16
 
 _DETAIL = 16  # channels that come from the pixels
